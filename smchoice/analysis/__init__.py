@@ -1,0 +1,1 @@
+"""What follows from a fitted model, written once against its tastes."""

@@ -1,0 +1,65 @@
+"""Each person's coefficients, given that person's choices (Train 2009, chapter 11)."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from smchoice.analysis.tastes import Population, person_blocks
+from smchoice.arrays import Array
+from smchoice.data.choice_data import ChoiceData
+from smchoice.parallel import in_threads
+
+
+def moments(values: Array, weights: Array) -> tuple[Array, Array]:
+    """Weighted means and standard deviations of (persons, variables, tastes) over tastes."""
+    # Measured from the heaviest taste, a fixed coefficient keeps its value and an sd of zero.
+    heaviest = np.take_along_axis(values, weights.argmax(axis=1)[: len(values), None, None], axis=2)
+    deviation = values - heaviest
+    shift = (deviation @ weights[:, :, None])[..., 0]
+    deviation *= deviation
+    variance = (deviation @ weights[:, :, None])[..., 0] - shift**2
+    return heaviest[..., 0] + shift, np.sqrt(variance.clip(0))
+
+
+def quantiles(values: Array, weights: Array, levels: Sequence[float]) -> Array:
+    """Weighted quantiles of (persons, variables, tastes) over tastes, one slice a level."""
+    values, weights = np.broadcast_arrays(values, weights[:, None, :])
+    order = np.argsort(values, axis=2)
+    below = np.cumsum(np.take_along_axis(weights, order, axis=2), axis=2)
+    ranks = np.stack([(below[..., :-1] < level).sum(axis=2) for level in levels], axis=2)
+    found = np.take_along_axis(values, np.take_along_axis(order, ranks, axis=2), axis=2)
+    return np.moveaxis(found, 2, 0)
+
+
+def conditional_moments(population: Population, data: ChoiceData) -> Array:
+    """The means and standard deviations, of shape (2, persons, coefficients).
+
+    A person's mean is ``sum_r beta_r L_r / sum_r L_r``, where ``L_r`` is the probability that
+    taste ``r`` gives to the person's whole sequence of choices.
+    """
+    return describe_persons([population], data, lambda tastes, weights: moments(tastes, weights))
+
+
+def describe_persons(
+    populations: Sequence[Population],
+    data: ChoiceData,
+    describe: Callable[[Array, Array], Sequence[Array] | Array],
+    in_utility: bool = False,
+) -> Array:
+    """Statistics of each person's conditional distribution, pooled over the populations.
+
+    ``describe(coefficients, weights)`` gives arrays of shape (persons, variables); with
+    ``in_utility`` it gets marginal utilities even from a model in willingness-to-pay space.
+    """
+
+    def work(persons: Array) -> Array:
+        parts = [population.conditional(data, persons) for population in populations]
+        values = [part.beta if in_utility else part.coefficients for part in parts]
+        weights = np.concatenate([part.weights for part in parts], axis=1) / len(parts)
+        found = np.array(describe(values[0] if len(parts) == 1 else np.dstack(values), weights))
+        return np.broadcast_to(found, (len(found), len(persons), found.shape[2]))
+
+    n_tastes = sum(population.size for population in populations)
+    # Larger blocks for many populations, or calling them would take longer than they work.
+    blocks = person_blocks(data, n_tastes // int(np.sqrt(len(populations))))
+    return np.concatenate(list(in_threads(work, blocks)), axis=1)

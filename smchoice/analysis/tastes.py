@@ -1,0 +1,91 @@
+"""Tastes: the one thing that the analysis needs from a fitted model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from smchoice.arrays import Array, softmax, spread
+from smchoice.data.choice_data import ChoiceData
+from smchoice.estimation.wtp_space import to_preference_space
+from smchoice.parallel import split
+
+# From data, marginal utilities and weights, shaped as in `Tastes`, to the weighted sums over
+# tastes of each row's probability and of each task's log-sum of ``data.relative``.
+Rule = Callable[[ChoiceData, Array, Array], tuple[Array, Array]]
+
+
+def logit_rule(data: ChoiceData, beta: Array, weights: Array) -> tuple[Array, Array]:
+    """The logit formula in NumPy, for a few tastes that all persons share."""
+    probability, logsum = softmax(np.einsum("kr,kj->rj", beta[0], data.relative), data.task_starts)
+    by_task = weights.T if len(weights) == 1 else spread(weights.T, data.person_starts)
+    by_row = weights.T if len(weights) == 1 else spread(by_task, data.task_starts)
+    return (probability * by_row).sum(axis=0), (logsum * by_task).sum(axis=0)
+
+
+@dataclass(frozen=True)
+class Tastes:
+    """Weighted coefficient vectors: one for a conditional logit, one a class, or one a draw.
+
+    Attributes
+    ----------
+    coefficients : ndarray, shape (persons or 1, coefficients, tastes)
+    weights : ndarray, shape (persons or 1, tastes)
+        Each row sums to one.
+    rule : callable
+        How tastes become probabilities.
+    price : int or None
+        In willingness-to-pay space, the position of the price column.
+    """
+
+    coefficients: Array
+    weights: Array
+    rule: Rule = logit_rule
+    price: int | None = None
+
+    @cached_property
+    def beta(self) -> Array:
+        """The marginal utilities of the design's columns."""
+        return to_preference_space(self.coefficients, self.price, axis=1)
+
+    def probabilities(self, data: ChoiceData) -> Array:
+        """Each row's probability, averaged over its person's tastes."""
+        return self.rule(data, self.beta, self.weights)[0]
+
+
+class Population(Protocol):
+    """A model at given parameters."""
+
+    @property
+    def size(self) -> int:
+        """About how many tastes `conditional` gives for a person."""
+
+    def tastes(self, data: ChoiceData) -> Tastes:
+        """The tastes of the persons in ``data``, before their choices are known."""
+
+    def conditional(self, data: ChoiceData, persons: Array) -> Tastes:
+        """The tastes of these persons in ``data``, given their choices."""
+
+
+@dataclass(frozen=True)
+class CommonTastes:
+    """A population in which everyone has the same coefficients."""
+
+    coefficients: Array
+    rule: Rule = logit_rule
+    price: int | None = None
+    size: int = 1
+
+    def tastes(self, data: ChoiceData) -> Tastes:
+        return Tastes(self.coefficients[None, :, None], np.ones((1, 1)), self.rule, self.price)
+
+    def conditional(self, data: ChoiceData, persons: Array) -> Tastes:
+        return self.tastes(data)
+
+
+def person_blocks(data: ChoiceData, n_tastes: int) -> list[Array]:
+    """The persons, in groups whose tastes take a few megabytes."""
+    blocks = split(np.full(data.n_persons, n_tastes * len(data.x)), 400_000)
+    return [np.arange(block.start, block.stop) for block in blocks]

@@ -1,0 +1,84 @@
+"""Carrying the uncertainty of the parameters over to anything computed from them."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+
+from smchoice.arrays import Array
+from smchoice.errors import check_alpha
+from smchoice.parallel import in_threads
+
+
+def covariance_root(cov: Array) -> Array:
+    """``C`` with ``C @ C.T = cov`` and a column for each direction that has variance."""
+    se = np.sqrt(np.diag(cov))
+    unit = np.where(se > 0, se, 1)
+    values, axes = np.linalg.eigh(cov / np.outer(unit, unit))
+    keep = values > 1e-14
+    return se[:, None] * axes[:, keep] * np.sqrt(values[keep])
+
+
+def delta_method(
+    function: Callable[[Array], Array], params: Array, cov: Array
+) -> tuple[Array, Array]:
+    """The function's value and its standard error, by central differences.
+
+    Whatever depends on a parameter of unknown variance gets NaN.
+    """
+    value = np.asarray(function(params), dtype=float)
+    unknown = np.isnan(np.diag(cov))
+    step = 1e-3  # In standard errors.
+
+    def slope(direction: Array) -> Array:
+        change = function(params + step * direction) - function(params - step * direction)
+        return np.asarray(change) / (2 * step)
+
+    variance = np.zeros_like(value)
+    with np.errstate(invalid="ignore"):
+        for change in in_threads(slope, covariance_root(np.nan_to_num(cov)).T):
+            variance += change**2
+        for direction in np.diag(np.abs(params) + 1e-3)[unknown]:
+            variance[np.abs(slope(direction)) > 1e-9 * np.abs(value)] = np.nan
+    return value, np.sqrt(variance)
+
+
+def sampling_draws(params: Array, cov: Array, n_draws: int, seed: int = 0) -> Array:
+    """Draws from the estimates' normal distribution, evenly spread and in mirrored pairs."""
+    root = covariance_root(cov)
+    if not root.size:
+        return np.tile(params, (n_draws, 1))
+    half = stats.qmc.Sobol(root.shape[1], seed=seed).random_base2((n_draws - 1).bit_length() - 1)
+    normals = special.ndtri(half[: n_draws // 2] + 2.0**-31)
+    if len(normals) >= 2 * root.shape[1]:
+        # Few draws would otherwise miss the covariance by a good deal.
+        spread = np.linalg.cholesky(normals.T @ normals / len(normals))
+        normals = np.linalg.solve(spread, normals.T).T
+    return params + np.vstack([normals, -normals]) @ root.T
+
+
+def _table(*values: Array) -> pd.DataFrame:
+    names = ["estimate", "se", "lower", "upper"]
+    return pd.DataFrame(dict(zip(names, map(np.ravel, values), strict=True)))
+
+
+def normal_table(value: Array, se: Array, alpha: float, is_share: bool = False) -> pd.DataFrame:
+    """Estimates with normal intervals; for shares, on the log-odds scale, so within (0, 1)."""
+    check_alpha(alpha)
+    margin = stats.norm.isf(alpha / 2) * se
+    if not is_share:
+        return _table(value, se, value - margin, value + margin)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        odds, slope = special.logit(value.clip(0, 1)), value * (1 - value)
+        margin = np.where(slope > 0, margin / slope, 0 * margin)
+        return _table(value, se, special.expit(odds - margin), special.expit(odds + margin))
+
+
+def draws_table(value: Array, draws: Iterable[Array], alpha: float) -> pd.DataFrame:
+    """Estimates with the standard deviation and the percentile interval of their draws."""
+    check_alpha(alpha)
+    values = np.array(list(draws))
+    with np.errstate(invalid="ignore"):
+        lower, upper = np.quantile(values, [alpha / 2, 1 - alpha / 2], axis=0)
+        return _table(value, values.std(axis=0, ddof=1), lower, upper)

@@ -1,0 +1,1 @@
+"""From a table of choices to validated arrays."""

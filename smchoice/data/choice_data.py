@@ -1,0 +1,219 @@
+"""Validated choice data, as every model and every prediction sees them."""
+
+from dataclasses import asdict, dataclass, fields, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from smchoice.arrays import Array, members, spread, varies_within
+from smchoice.data import columns
+from smchoice.errors import ChoiceDataError
+
+OUTSIDE = "none"  # The label of an outside option that has no row.
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Which columns of the data play which part: the keywords that every model takes."""
+
+    task: Any = None
+    person: Any = None
+    alt: Any = None
+    available: Any = None
+    outside_option: Any = False
+    weights: Any = None
+    freq_weights: Any = None
+    missing: str = "raise"
+
+
+@dataclass(frozen=True, eq=False)
+class ChoiceData:
+    """The available alternatives, sorted by person and task, with no padding.
+
+    An outside option is a row of zeros. Without ``person``, each task is its own person.
+
+    Attributes
+    ----------
+    x : ndarray, shape (columns, rows)
+        The design.
+    task_starts : ndarray
+        Task ``t`` has the rows ``task_starts[t]:task_starts[t + 1]``.
+    person_starts : ndarray
+        Person ``i`` has the tasks ``person_starts[i]:person_starts[i + 1]``.
+    chosen : ndarray or None
+        The chosen row of each task; None for data without a response.
+    is_outside : ndarray
+        For each row, whether it is an outside option.
+    person_ids, task_ids : Index
+        The caller's id of each person, and of each task.
+    alts : ndarray or None
+        For each row, its position in ``alt_labels``.
+    weights, counts : ndarray or None
+        For each task, its sampling weight as given, and its frequency weight.
+    frame : DataFrame
+        The caller's table.
+    source : ndarray
+        For each row, its position in ``frame``; -1 for an outside option that has no row.
+    unavailable : ndarray
+        The positions in ``frame`` of unavailable alternatives.
+    n_dropped : int
+        How many tasks ``missing="drop"`` removed.
+    """
+
+    x: Array
+    task_starts: Array
+    person_starts: Array
+    chosen: Array | None
+    is_outside: Array
+    person_ids: pd.Index
+    task_ids: pd.Index
+    alts: Array | None
+    alt_labels: pd.Index | None
+    weights: Array | None
+    counts: Array | None
+    frame: pd.DataFrame
+    source: Array
+    unavailable: Array
+    n_dropped: int
+    roles: Roles
+
+    @property
+    def n_rows(self) -> int:
+        return self.x.shape[1]
+
+    @property
+    def n_tasks(self) -> int:
+        return len(self.task_starts) - 1
+
+    @property
+    def n_persons(self) -> int:
+        return len(self.person_starts) - 1
+
+    @property
+    def set_sizes(self) -> Array:
+        """The number of alternatives in each task."""
+        return np.diff(self.task_starts)
+
+    @cached_property
+    def person_rows(self) -> Array:
+        """Where each person's rows start."""
+        return self.task_starts[self.person_starts]
+
+    @property
+    def choices(self) -> Array:
+        """The chosen row of each task, for code that cannot do without."""
+        if self.chosen is None:
+            raise ChoiceDataError("These data have no choices: add the response column.")
+        return self.chosen
+
+    @cached_property
+    def relative(self) -> Array:
+        """The design less that of the task's chosen row (or else its first row).
+
+        Only differences matter, and taking them first keeps all the digits of a variable
+        that has a large level and a small spread.
+        """
+        base = self.task_starts[:-1] if self.chosen is None else self.chosen
+        relative = spread(self.x.take(base, axis=1), self.task_starts)
+        return np.subtract(self.x, relative, out=relative)
+
+    @cached_property
+    def scales(self) -> Array:
+        """How much each column typically differs between alternatives: its natural unit."""
+        n_rivals = max(self.n_rows - self.n_tasks, 1)
+        return np.sqrt(np.einsum("kr,kr->k", self.relative, self.relative) / n_rivals)
+
+    @cached_property
+    def task_weights(self) -> Array:
+        """How much each task counts in an average: sampling weight times frequency."""
+        given = [weights for weights in (self.weights, self.counts) if weights is not None]
+        return np.prod([np.ones(self.n_tasks), *given], axis=0)
+
+    def take(self, tasks: Array, person_starts: Array, person_ids: pd.Index) -> "ChoiceData":
+        """These tasks, which may repeat, grouped into these persons."""
+        rows, task_starts = members(self.task_starts, tasks)
+        shift = task_starts[:-1] - self.task_starts[tasks]
+        return replace(
+            self,
+            x=self.x.take(rows, axis=1),
+            task_starts=task_starts,
+            person_starts=person_starts,
+            chosen=None if self.chosen is None else self.chosen[tasks] + shift,
+            is_outside=self.is_outside[rows],
+            person_ids=person_ids,
+            task_ids=self.task_ids[tasks],
+            alts=None if self.alts is None else self.alts[rows],
+            weights=None if self.weights is None else self.weights[tasks],
+            counts=None if self.counts is None else self.counts[tasks],
+            source=self.source[rows],
+        )
+
+    def take_persons(self, persons: Array) -> "ChoiceData":
+        """These persons, who may repeat."""
+        return self.take(*members(self.person_starts, persons), self.person_ids[persons])
+
+    def to_rows(self, values: Array, name: str | None = None, unavailable: float = 0) -> pd.Series:
+        """One value a row, in the caller's order; NaN for blank rows and dropped tasks."""
+        result = np.full(len(self.frame) + 1, np.nan)
+        result[self.unavailable] = unavailable
+        result[self.source] = values  # Rows that the caller does not have land in the spare place.
+        return pd.Series(result[:-1], index=self.frame.index, name=name)
+
+    def name_tasks(self, tasks: Array) -> str:
+        """A few of these tasks, for a message."""
+        persons = np.searchsorted(self.person_starts, tasks, side="right") - 1
+        ids = None if self.roles.person is None else self.person_ids[persons]
+        return name_tasks(self.task_ids[tasks], ids)
+
+    def per_unit(self, values: Array, starts: Array, what: str) -> Array:
+        """The one value that each unit (a run of tasks) has for all its tasks."""
+        varies = varies_within(values, starts)
+        if varies.any():
+            raise ChoiceDataError(
+                f"{what} must be the same for all of a person's tasks, since this model's "
+                f"likelihood is by person, but varies in {self.name_tasks(starts[:-1][varies])}."
+            )
+        return values[starts[:-1]]
+
+    def task_labels(self, values: Any, purpose: str) -> tuple[Array, pd.Index]:
+        """For each task, its code in a column (or an array with a value a row), and the labels."""
+        if np.ndim(values) == 0:
+            values = columns.column(self.frame, values, purpose)
+        if len(values) != len(self.frame):
+            raise ChoiceDataError(
+                f"For {purpose} give a column's name, or a value for each of the "
+                f"{len(self.frame):,} rows; there are {len(values):,}."
+            )
+        values, has_row = pd.Series(values), ~self.is_outside
+        # An outside option's attributes are ignored, unless it is all that a task has.
+        has_row[self.task_starts[:-1][self.set_sizes == 1]] = True
+        rows, starts = self.source[has_row], np.append(0, np.cumsum(has_row))[self.task_starts]
+        if columns.is_missing(values)[rows].any():
+            raise ChoiceDataError(f"{values.name!r}, for {purpose}, has missing values.")
+        codes, labels = columns.as_labels(columns.plain(values, rows))
+        varies = varies_within(codes, starts)
+        if varies.any():
+            raise ChoiceDataError(
+                f"{values.name!r}, for {purpose}, must be the same in all rows of a task, but "
+                f"splits {self.name_tasks(np.flatnonzero(varies))}."
+            )
+        return codes[starts[:-1]], labels
+
+    def state(self) -> dict[str, Any]:
+        """The data as plain data."""
+        return {f.name: getattr(self, f.name) for f in fields(self)} | {"roles": asdict(self.roles)}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "ChoiceData":
+        """Undo `state`."""
+        return cls(**state | {"roles": Roles(**state["roles"])})
+
+
+def name_tasks(task_ids: pd.Index, person_ids: pd.Index | None) -> str:
+    """Count some tasks and give the first few, as in ``7 tasks (id 1 task 2; id 3 task 1; ...)``."""
+    ids = [index[:3] for index in (person_ids, task_ids) if index is not None]
+    shown = [" ".join(f"{index.name} {index[k]}" for index in ids) for k in range(len(ids[0]))]
+    count = len(task_ids)
+    return f"{count:,} task{'s' * (count != 1)} ({'; '.join(shown + ['...'] * (count > 3))})"

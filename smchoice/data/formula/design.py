@@ -1,0 +1,142 @@
+"""The design: a recipe, in plain data, that turns variables into the model's columns."""
+
+import math
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import patsy
+
+from smchoice.arrays import Array
+from smchoice.data.formula.factors import Factor, Levels, Variables
+from smchoice.errors import ChoiceDataError, did_you_mean
+
+MAX_COLUMNS = 2_000
+MAX_CELLS = 400_000_000
+
+Values = dict[str, Array | Levels]
+
+
+@dataclass
+class Term:
+    """A term of the formula and its columns.
+
+    Each column is a product of factors. Its recipe gives, for each of them, the value at
+    every level of a categorical, or which column of a numeric factor to take.
+    """
+
+    name: str
+    columns: list[str]
+    recipes: list[dict[str, Array | int]]
+
+
+@dataclass
+class Design:
+    """The columns of a model, as learned from the estimation sample.
+
+    Attributes
+    ----------
+    factors : dict
+        The expressions that the terms multiply, by their code.
+    terms : list of Term
+    cancelled : list of str
+        Terms of the formula that were left out because they are the same for every alternative.
+    """
+
+    factors: dict[str, Factor]
+    terms: list[Term]
+    cancelled: list[str] = field(default_factory=list)
+
+    @property
+    def names(self) -> list[str]:
+        """The columns' names."""
+        return [name for term in self.terms for name in term.columns]
+
+    @property
+    def variables(self) -> list[Any]:
+        """The columns of the data that the design reads."""
+        return list(dict.fromkeys(v for factor in self.factors.values() for v in factor.variables))
+
+    def positions(self, name: str, purpose: str) -> list[int]:
+        """The position of a column, or those of a whole term."""
+        names = self.names
+        known = {term.name: term.columns for term in self.terms} | {n: [n] for n in names}
+        # patsy respaces code, and users type it as they wrote it.
+        squeeze = str.maketrans({" ": None, '"': "'"})
+        loosely = {key.translate(squeeze): columns for key, columns in known.items()}
+        columns = known.get(name) or loosely.get(str(name).translate(squeeze))
+        if columns is None:
+            raise ChoiceDataError(
+                f"{name!r} in {purpose} is neither a column nor a term of the model. "
+                f"{did_you_mean(name, known)}"
+            )
+        return [names.index(column) for column in columns]
+
+    def coding(self, name: str) -> tuple[list[Any], Array]:
+        """The levels of a categorical term, and the term's columns at each level."""
+        levels = self.factors[name].levels if name in self.factors else None
+        if levels is None:
+            raise ChoiceDataError(f"{name!r} is not a single categorical, so it has no levels.")
+        (term,) = (term for term in self.terms if term.name == name)
+        return levels, np.column_stack([recipe[name] for recipe in term.recipes])
+
+    def matrix(self, variables: Variables, n_rows: int) -> Array:
+        """The design's columns for these variables, of shape (columns, rows)."""
+        values = {code: f.evaluate(variables, n_rows) for code, f in self.factors.items()}
+        return self.multiply(values, n_rows)
+
+    def multiply(self, values: Values, n_rows: int) -> Array:
+        """The design's columns from the values of its factors."""
+        recipes = [recipe for term in self.terms for recipe in term.recipes]
+        check_size({term.name: len(term.columns) for term in self.terms}, n_rows)
+        matrix = np.empty((len(recipes), n_rows))
+        for column, recipe in zip(matrix, recipes, strict=True):
+            parts = [
+                np.asarray(how)[value.codes] if isinstance(value, Levels) else value[how]
+                for how, value in zip(recipe.values(), map(values.__getitem__, recipe), strict=True)
+            ]
+            column[:] = math.prod(parts[1:], start=parts[0]) if parts else 1.0
+        return matrix
+
+    def state(self) -> dict[str, Any]:
+        """The design as plain data."""
+        return {
+            "factors": [factor.state() for factor in self.factors.values()],
+            "terms": [asdict(term) for term in self.terms],
+            "cancelled": self.cancelled,
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Design":
+        """Undo `state`."""
+        factors = {factor["code"]: Factor(**factor) for factor in state["factors"]}
+        return cls(factors, [Term(**term) for term in state["terms"]], state["cancelled"])
+
+
+def check_size(widths: dict[str, int], n_rows: int) -> None:
+    """Refuse a design too large for memory, before any of it is built."""
+    n_columns = sum(widths.values())
+    if n_columns > MAX_COLUMNS or n_columns * n_rows > MAX_CELLS:
+        widest = max(widths, key=widths.__getitem__)
+        raise ChoiceDataError(
+            f"The model would have {n_columns:,} columns and {n_rows:,} rows; the limits are "
+            f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. The term {widest!r} gives "
+            f"{widths[widest]:,} of the columns: is it an id, or a number taken for a category?"
+        )
+
+
+def linear_constraints(constraints: Any, names: list[str]) -> tuple[Array, Array]:
+    """``R`` and ``q`` of ``R @ params = q``, from text, a dict, ``R`` or ``(R, q)``."""
+    if isinstance(constraints, pd.Series):
+        constraints = constraints.to_dict()
+    try:
+        parsed = patsy.DesignInfo(names).linear_constraint(constraints)
+    except (patsy.PatsyError, ValueError) as error:
+        origin = getattr(error, "origin", None)
+        word = origin.code[origin.start :].split("=")[0] if origin else constraints
+        raise ChoiceDataError(
+            f"Cannot read the constraint {constraints!r}: {getattr(error, 'message', error)}. "
+            f"{did_you_mean(word, names)}"
+        ) from None
+    return parsed.coefs, parsed.constants.ravel()

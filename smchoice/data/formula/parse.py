@@ -1,0 +1,165 @@
+"""From a formula to a design, with the normalisations that choice data need."""
+
+import itertools
+import math
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import patsy
+
+from smchoice.arrays import Array, varies_within
+from smchoice.data.formula.design import Design, Term, Values, check_size
+from smchoice.data.formula.factors import Factor, Levels, Variables
+from smchoice.errors import ChoiceDataError, IdentificationError, a_few
+
+Codes = tuple[str, ...]  # A term, as the codes of its factors; the intercept has none.
+
+
+def capture_environment(eval_env: Any) -> Any:
+    """The names visible to whoever called the function that calls this one."""
+    if isinstance(eval_env, dict):
+        return eval_env
+    if eval_env == -1:
+        return {}
+    return patsy.EvalEnvironment.capture(eval_env or 0, reference=2).namespace
+
+
+@dataclass
+class Formula:
+    """A parsed formula whose names are resolved, but which has seen no values yet."""
+
+    response: Factor | None
+    factors: dict[str, Factor]
+    terms: list[Codes]
+
+    @classmethod
+    def parse(cls, text: str, frame: pd.DataFrame, namespace: Any) -> "Formula":
+        """Read a patsy formula over the frame's columns."""
+        try:
+            parsed = patsy.ModelDesc.from_formula(text)
+        except Exception as error:  # patsy lets the tokenizer's own errors through.
+            raise ChoiceDataError(
+                f"Cannot read the formula {text!r}: {getattr(error, 'message', error)}. Write it "
+                "like 'choice ~ brand + price', and odd column names like Q('screen size')."
+            ) from None
+        left = [factor.code for term in parsed.lhs_termlist for factor in term.factors]
+        if len(left) > 1:
+            raise ChoiceDataError(f"The formula must have one response, not {a_few(left)}.")
+        response = Factor.find(left[0], frame, namespace) if left else None
+        terms = [tuple(factor.code for factor in term.factors) for term in parsed.rhs_termlist]
+        codes = dict.fromkeys(itertools.chain(*terms))
+        return cls(response, {code: Factor.find(code, frame, namespace) for code in codes}, terms)
+
+    @classmethod
+    def of_columns(cls, response: str, names: list[str]) -> "Formula":
+        """The formula that takes these columns as they are."""
+        factors = {name: Factor(name, [name]) for name in names}
+        return cls(Factor(response, [response]), factors, [(name,) for name in names])
+
+    @property
+    def variables(self) -> list[Any]:
+        """The columns of the data that the right-hand side reads."""
+        return Design(self.factors, []).variables
+
+    def include(self, code: str, frame: pd.DataFrame) -> None:
+        """Add a column, or an expression of columns, as a term unless it is one already."""
+        if (code,) not in self.terms:
+            is_column = code in frame.columns
+            self.factors[code] = Factor(code, [code]) if is_column else Factor.find(code, frame, {})
+            self.terms.append((code,))
+
+    def learn(
+        self, variables: Variables, n_rows: int, task_starts: Array | None
+    ) -> tuple[Design, Array]:
+        """The design for this sample, and its columns.
+
+        ``task_starts`` says where only differences within tasks matter. Pass None where levels
+        matter too, as they do against an outside option.
+        """
+        factors = {code: Factor(**vars(factor)) for code, factor in self.factors.items()}
+        values = {code: f.evaluate(variables, n_rows, learn=True) for code, f in factors.items()}
+        check_size({":".join(term): _width(term, values) for term in self.terms}, 0)
+        cancelled = [] if task_starts is None else _cancelled(self.terms, values, task_starts)
+        # With the cancelled terms present, patsy leaves out a base level in the others.
+        terms = _code(cancelled[:1] + self.terms + cancelled[1:], values)
+        left_out = [set(term) for term in cancelled]
+        kept = [term for codes, term in terms.items() if set(codes) not in left_out]
+        written = [":".join(term) for term in self.terms if term and set(term) in left_out]
+        design = Design(factors, kept, written)
+        for term in kept:
+            if not term.columns:
+                raise IdentificationError(
+                    f"{term.name!r} has a single level, so it cannot explain choices. Leave it out."
+                )
+        if not kept:
+            raise IdentificationError("The formula has no variable that varies within tasks.")
+        repeated = [name for name, count in Counter(design.names).items() if count > 1]
+        if repeated:
+            raise ChoiceDataError(f"Several columns of the model are named {a_few(repeated)}.")
+        return design, design.multiply(values, n_rows)
+
+
+def _width(term: Codes, values: Values) -> int:
+    used = [values[code] for code in term]
+    return math.prod(len(v.levels) if isinstance(v, Levels) else len(v) for v in used)
+
+
+def _cancelled(terms: list[Codes], values: Values, task_starts: Array) -> list[Codes]:
+    """The intercept, and the parts of interactions that are the same for all alternatives."""
+
+    def is_constant(code: str) -> bool:
+        value = values[code]
+        return not varies_within(
+            value.codes if isinstance(value, Levels) else value, task_starts
+        ).any()
+
+    interactions = [term for term in terms if len(term) > 1]
+    constant = {code for code in set(itertools.chain(*interactions)) if is_constant(code)}
+    cancelled: list[Codes] = [()]
+    for term in interactions:
+        part = [code for code in term if code in constant]
+        if len(part) < len(term):
+            for size in range(1, len(part) + 1):
+                cancelled += itertools.combinations(part, size)
+    return cancelled
+
+
+def _code(terms: list[Codes], values: Values) -> dict[Codes, Term]:
+    """Let patsy choose each term's contrasts, order and names. It needs no rows for that."""
+    samples: dict[str, Any] = {}
+    for code, value in values.items():
+        if isinstance(value, Levels):
+            samples[code] = patsy.builtins.C([], value.contrast, value.levels)
+        else:
+            samples[code] = np.zeros((1, len(value)))
+    lookups = [patsy.Term([patsy.LookupFactor(code) for code in term]) for term in terms]
+    try:
+        (info,) = patsy.design_matrix_builders(
+            [list(dict.fromkeys(lookups))], lambda: iter([samples]), patsy.EvalEnvironment([])
+        )
+    except (patsy.PatsyError, ValueError, TypeError, AssertionError) as error:
+        levels = {c: v.levels for c, v in values.items() if isinstance(v, Levels) and v.contrast}
+        found = "; ".join(f"{code} has the levels {a_few(v)}" for code, v in levels.items())
+        reason = getattr(error, "message", error) or "two columns have one name"
+        raise ChoiceDataError(f"Cannot code the formula's terms: {reason}. {found}") from None
+
+    coded = {}
+    for term, subterms in info.term_codings.items():
+        recipes = []
+        for subterm in subterms:
+            options = [
+                list(subterm.contrast_matrices[factor].matrix.T)
+                if factor in subterm.contrast_matrices
+                else range(info.factor_infos[factor].num_columns)
+                for factor in subterm.factors
+            ]
+            codes = [factor.name() for factor in subterm.factors]
+            # In patsy's names the first factor changes fastest.
+            for combination in itertools.product(*reversed(options)):
+                recipes.append(dict(zip(codes, reversed(combination), strict=True)))
+        names = info.column_names[info.term_slices[term]]
+        coded[tuple(f.name() for f in term.factors)] = Term(term.name(), names, recipes)
+    return coded

@@ -1,0 +1,1 @@
+"""Likelihoods, their maximisation, and the uncertainty of the estimates."""

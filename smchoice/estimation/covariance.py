@@ -1,0 +1,75 @@
+"""The sampling covariance of maximum likelihood estimates."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from smchoice.arrays import Array
+from smchoice.estimation.likelihood import Evaluation
+
+COV_TYPES = ("nonrobust", "opg", "HC0", "cluster")
+
+
+class Covariance(NamedTuple):
+    """A covariance matrix, and which parameters are NaN in it for want of curvature."""
+
+    matrix: Array
+    is_flat: Array
+
+
+def invert(information: Array, basis: Array) -> Covariance:
+    """The inverse of an information matrix, over the directions that ``basis`` spans.
+
+    A parameter that moves along a direction without curvature is flagged, and that direction
+    is left out.
+    """
+    reduced = basis.T @ information @ basis
+    size = np.sqrt(np.abs(np.diag(reduced)))
+    size[size <= 1e-8 * size.max(initial=0)] = max(size.max(initial=0), 1)
+    values, axes = np.linalg.eigh(reduced / np.outer(size, size))
+    directions, is_curved = basis / size @ axes, values > 1e-13
+    share = np.abs(directions) / np.linalg.norm(directions, axis=1, keepdims=True).clip(1e-300)
+    root = directions[:, is_curved] / np.sqrt(values[is_curved])
+    return Covariance(root @ root.T, (share[:, ~is_curved] > 1e-4).any(axis=1))
+
+
+def outer_products(scores: Array, counts: Array) -> Array:
+    """The sum over units of ``count * score @ score.T``."""
+    return np.einsum("pi,qi->pq", np.ascontiguousarray(scores.T) * counts, scores.T.copy())
+
+
+def covariance(
+    cov_type: str, at: Evaluation, basis: Array, counts: Array, clusters: Array | None = None
+) -> Covariance:
+    """The covariance of the estimates.
+
+    With ``H`` the Hessian and ``s`` a unit's score, weighted by its sampling weight:
+
+    ========= ==============================================================
+    nonrobust ``inv(-H)``
+    opg       ``inv(sum s s')``
+    HC0       ``inv(H) (sum s s') inv(H)``
+    cluster   as HC0, with scores summed within ``G`` clusters, times G/(G-1)
+    ========= ==============================================================
+
+    ``counts`` are the frequency weights, which ``at.weights`` includes. ``clusters`` has a code
+    for each unit; None makes every unit, and each repeat of it, a cluster.
+    """
+    if cov_type == "opg":
+        bread = invert(outer_products(at.score_obs, at.weights), basis)
+    else:
+        bread = invert(-at.hessian, basis)
+    matrix = bread.matrix
+    if cov_type in ("HC0", "cluster"):
+        scores = at.score_obs * (at.weights / np.maximum(counts, 1))[:, None]
+        n_clusters = counts[at.weights > 0].sum()
+        if clusters is not None:
+            scores = np.column_stack([np.bincount(clusters, counts * s) for s in scores.T])
+            n_clusters = np.count_nonzero(np.bincount(clusters, at.weights))
+            counts = np.ones(len(scores))
+        matrix = matrix @ outer_products(scores, counts) @ matrix
+        if cov_type == "cluster":
+            matrix *= n_clusters / (n_clusters - 1)
+    matrix = (matrix + matrix.T) / 2
+    matrix[bread.is_flat] = matrix[:, bread.is_flat] = np.nan
+    return Covariance(matrix, bread.is_flat)

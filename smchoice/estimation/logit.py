@@ -1,0 +1,63 @@
+"""The conditional logit's likelihood, in plain NumPy, so that a first fit compiles nothing."""
+
+import numpy as np
+
+from smchoice.arrays import Array, segment_sum, softmax, spread
+from smchoice.data.choice_data import ChoiceData
+from smchoice.data.separation import check_not_separated
+from smchoice.estimation.constraints import Space
+from smchoice.estimation.likelihood import HESSIAN, SCORE, Evaluation
+from smchoice.estimation.optimiser import Optimum, Search, maximise
+from smchoice.parallel import in_threads, split
+
+BLOCK_CELLS = 100_000  # A block's design and its temporaries stay in the processor's cache.
+
+
+def logit_likelihood(data: ChoiceData, weights: Array, beta: Array, order: int) -> Evaluation:
+    """The log-likelihood of each task, with its derivatives.
+
+    With ``d`` an alternative's attributes less the chosen one's, and ``p`` its probability, a
+    task's log-likelihood is ``-log sum exp(d @ beta)``, its score is ``-sum p d``, and its
+    Hessian is ``score score' - sum p d d'``.
+    """
+    size, relative = len(beta), data.relative
+    loglikeobs = np.empty(data.n_tasks)
+    scores = np.empty((size, data.n_tasks if order >= SCORE else 0))
+
+    def work(tasks: slice) -> Array | float:
+        starts = data.task_starts[tasks.start : tasks.stop + 1]
+        d, starts = relative[:, starts[0] : starts[-1]], starts - starts[0]
+        probability, logsum = softmax(np.einsum("k,kr->r", beta, d), starts)
+        loglikeobs[tasks] = -logsum
+        if order < SCORE:
+            return 0.0
+        weighted = d * probability
+        score = np.negative(segment_sum(weighted, starts), out=scores[:, tasks])
+        if order < HESSIAN:
+            return 0.0
+        weighted *= spread(weights[tasks], starts)
+        return (score * weights[tasks]) @ score.T - weighted @ d.T
+
+    blocks = split(data.set_sizes, max(BLOCK_CELLS / size, 2_000))
+    hessian = sum(in_threads(work, blocks), np.zeros((size, size)))
+    return Evaluation(weights, loglikeobs, scores.T, hessian)
+
+
+def fit_logit(
+    data: ChoiceData, names: list[str], weights: Array | None = None, search: Search | None = None
+) -> Optimum:
+    """Fit the conditional logit, or raise `SeparationError`. Every model starts from this."""
+    search = search or Search(Space.free(data.scales))
+    task_weights = data.task_weights if weights is None else weights
+    optimum = maximise(
+        lambda beta, order: logit_likelihood(data, task_weights, beta, order),
+        np.zeros(len(names)) if search.start is None else search.start,
+        search,
+    )
+    # Estimates that run away flatten the likelihood, so only then is the exact check needed.
+    basis = search.space.basis
+    curvature = np.linalg.eigvalsh(-basis.T @ optimum.evaluation.hessian @ basis)
+    is_flat = curvature.min(initial=np.inf) < 1e-3 * task_weights.mean()
+    if search.space.n_free and (is_flat or not optimum.converged):
+        check_not_separated(data, names, basis)
+    return optimum

@@ -1,0 +1,175 @@
+"""Maximising a log-likelihood: Newton's method with safeguards, or one of scipy's."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import optimize
+
+from smchoice.arrays import Array
+from smchoice.errors import ChoiceDataError, check_option
+from smchoice.estimation.constraints import Space
+from smchoice.estimation.likelihood import HESSIAN, SCORE, VALUE, Evaluation, Likelihood
+
+# statsmodels' names for scipy's methods, with tolerances that reach our test of convergence.
+SCIPY_METHODS: dict[str, tuple[str, dict[str, float]]] = {
+    "bfgs": ("BFGS", {"gtol": 1e-7}),
+    "lbfgs": ("L-BFGS-B", {"gtol": 1e-7, "ftol": 1e-15}),
+    "cg": ("CG", {"gtol": 1e-7}),
+    "ncg": ("Newton-CG", {"xtol": 1e-10}),
+    "nm": ("Nelder-Mead", {"xatol": 1e-6, "fatol": 1e-10, "adaptive": True}),
+    "powell": ("Powell", {"xtol": 1e-8, "ftol": 1e-14}),
+}
+# Distances from the maximum are in standard errors. This one is near enough for a search
+# that can go no further, whether for rounding, for a kink or for scipy's own stopping rule.
+NEAR_ENOUGH = 0.01
+
+
+@dataclass(frozen=True)
+class Search:
+    """What the user asked of ``fit``."""
+
+    space: Space
+    start: Array | None = None
+    method: str = "newton"
+    maxiter: int | None = None
+    callback: Callable[[Array], Any] | None = None
+    disp: bool = False
+
+    def __post_init__(self) -> None:
+        check_option("method", self.method, ["newton", *SCIPY_METHODS])
+
+
+class Optimum(NamedTuple):
+    """Where a search ended."""
+
+    params: Array
+    evaluation: Evaluation
+    converged: bool
+    iterations: int
+
+
+class Step(NamedTuple):
+    """A direction uphill, and how far the maximum seems to be, in standard errors."""
+
+    change: Array
+    distance: float
+    is_concave: bool
+
+
+def newton_step(at: Evaluation, space: Space) -> Step:
+    """Newton's step, turned uphill along any axis on which the likelihood curves upwards."""
+    if not space.n_free:
+        return Step(np.zeros(len(space.scales)), 0.0, True)
+    curvature, axes = np.linalg.eigh(-space.basis.T @ at.hessian @ space.basis)
+    slope = axes.T @ (space.basis.T @ at.score)
+    floor = max(1e-14 * np.abs(curvature).max(), 1e-12)
+    move = slope / np.maximum(np.abs(curvature), floor)
+    distance, is_concave = float(np.sqrt(slope @ move)), bool(curvature[0] > -100 * floor)
+    if not is_concave:
+        # At a saddle, such as a standard deviation of zero, the slope alone would never leave.
+        least = min(1 / np.sqrt(-curvature[0]), 0.5)
+        move[0] = np.copysign(max(abs(move[0]), least), slope[0])
+    return Step(space.basis @ (axes @ move), distance, is_concave)
+
+
+def _is_finite(at: Evaluation) -> bool:
+    return bool(np.isfinite(at.loglike) and np.isfinite(at.score + at.hessian).all())
+
+
+def newton(
+    likelihood: Likelihood,
+    start: Array,
+    search: Search,
+    tolerance: float = 1e-7,
+    refresh: Callable[[Array], Likelihood] | None = None,
+    at: Evaluation | None = None,
+) -> Optimum:
+    """Climb until the maximum is less than ``tolerance`` standard errors away.
+
+    ``refresh`` replaces the likelihood after each step, for approximations that are best near
+    where they were made. ``at`` is the evaluation at the start, if that is known.
+    """
+    space, params, reach = search.space, start, 2.0
+    at = at or likelihood(params, HESSIAN)
+    if not _is_finite(at):
+        raise ChoiceDataError("The log-likelihood is not finite at start_params. Start elsewhere.")
+    maxiter = 200 if search.maxiter is None else search.maxiter
+    for iteration in range(maxiter + 1):
+        step = newton_step(at, space)
+        if (step.is_concave and step.distance < tolerance) or iteration == maxiter:
+            break
+        # Far from the maximum the quadratic model can point absurdly far.
+        length = np.abs(step.change * space.scales).max()
+        share = min(1.0, max(reach, np.abs(params * space.scales).max()) / length)
+        rounding = 4e-15 * abs(at.loglike)
+        for attempt in range(40):
+            # The full step nearly always holds, so ask for its derivatives at once.
+            order = HESSIAN if attempt == 0 and refresh is None else VALUE
+            trial = likelihood(params + share * step.change, order)
+            gain = trial.loglike - at.loglike
+            if gain >= 1e-4 * share * step.distance**2 - rounding:
+                break
+            share *= 0.4
+        else:
+            break
+        reach = max(reach, 2 * share * length) if attempt == 0 else max(share * length, 0.5)
+        moved = params + share * step.change
+        if refresh is not None:
+            likelihood = refresh(moved)
+        trial = trial if order == HESSIAN else likelihood(moved, HESSIAN)
+        if not _is_finite(trial):
+            break
+        params, at = moved, trial
+        if search.callback is not None:
+            search.callback(params)
+        if gain <= rounding or (attempt > 1 and step.distance < NEAR_ENOUGH):
+            step, iteration = newton_step(at, space), iteration + 1
+            break
+    converged = step.is_concave and step.distance < max(tolerance, NEAR_ENOUGH)
+    return Optimum(params, at, converged, iteration)
+
+
+def _with_scipy(likelihood: Likelihood, start: Array, search: Search) -> Optimum:
+    name, options = SCIPY_METHODS[search.method]
+    uses_score = search.method not in ("nm", "powell")
+    # In these coordinates the curvature is of order one, which scipy's defaults assume.
+    basis = search.space.basis / np.sqrt(likelihood(start, VALUE).weights.sum())
+
+    def objective(move: Array) -> Any:
+        at = likelihood(start + basis @ move, SCORE if uses_score else VALUE)
+        loss = -at.loglike if np.isfinite(at.loglike) else np.inf
+        return (loss, -basis.T @ at.score) if uses_score else loss
+
+    def report(move: Array) -> None:
+        if search.callback is not None:
+            search.callback(start + basis @ move)
+
+    size = search.space.n_free
+    extra: dict[str, Any] = {"maxiter": 2000 * size if search.maxiter is None else search.maxiter}
+    if search.method == "nm":
+        extra["initial_simplex"] = 5 * np.eye(size + 1, size, k=-1)
+    with np.errstate(invalid="ignore"):
+        found = optimize.minimize(
+            objective,
+            np.zeros(size),
+            method=name,
+            jac=uses_score or None,
+            callback=report,
+            options=options | extra,
+        )
+    params = start + basis @ found.x
+    at = likelihood(params, HESSIAN)
+    step = newton_step(at, search.space)
+    return Optimum(params, at, step.is_concave and step.distance < NEAR_ENOUGH, found.nit)
+
+
+def maximise(
+    likelihood: Likelihood, start: Array, search: Search, tolerance: float = 1e-7
+) -> Optimum:
+    """Maximise by the method that the user chose, within the constraints."""
+    start = search.space.nearest(start)
+    if search.method == "newton" or not search.space.n_free:
+        return newton(likelihood, start, search, tolerance)
+    return _with_scipy(likelihood, start, search)

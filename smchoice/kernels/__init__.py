@@ -1,0 +1,1 @@
+"""Compiled loops. Arrays in, arrays out: nothing here knows pandas or a name."""

@@ -1,0 +1,1 @@
+"""How coefficients vary over persons, and the draws that integrate over them."""

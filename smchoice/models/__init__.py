@@ -1,0 +1,1 @@
+"""The models: two bases, then one module a model."""

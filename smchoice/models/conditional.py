@@ -1,0 +1,73 @@
+"""The conditional logit."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from smchoice.analysis.tastes import CommonTastes
+from smchoice.arrays import Array
+from smchoice.estimation import wtp_space
+from smchoice.estimation.likelihood import Evaluation
+from smchoice.estimation.logit import fit_logit, logit_likelihood
+from smchoice.estimation.optimiser import Search, maximise
+from smchoice.models.likelihood import LikelihoodModel, Solution
+
+
+class ConditionalLogit(LikelihoodModel):
+    r"""McFadden's conditional logit, in which everyone has the same coefficients.
+
+    .. math:: P_j = \exp(x_j'\beta) / \sum_k \exp(x_k'\beta)
+
+    With ``alt:income`` terms it is the multinomial logit, and with ``outside_option=True`` and
+    one row a task the binary logit.
+
+    Parameters
+    ----------
+    endog, exog, task, person, alt, available, outside_option, weights, freq_weights, missing
+        See `from_formula`, which is the usual way in.
+    wtp_space : str, optional
+        The price column. Utility is then ``scale * (x'w - price)``, and the parameters are
+        ``scale`` and the willingness to pay ``w``.
+
+    Examples
+    --------
+    >>> data = smc.datasets.laptops()
+    >>> model = smc.ConditionalLogit.from_formula(
+    ...     "choice ~ brand + price", data, task="task", person="id"
+    ... )
+    >>> print(model.fit().summary())
+    """
+
+    _title = "Conditional Logit"
+
+    def _specify(self, *, wtp_space: str | None = None) -> None:
+        self._use_wtp_space(wtp_space)
+
+    def _options(self) -> dict[str, Any]:
+        return {"wtp_space": self.wtp_space}
+
+    def _evaluate(self, params: Array, order: int) -> Evaluation:
+        beta = wtp_space.to_preference_space(params, self._price)
+        at = logit_likelihood(self.choices, self._weights, beta, order)
+        return at if self._price is None else wtp_space.chain_rule(at, params, self._price, order)
+
+    @cached_property
+    def _beta(self) -> Array:
+        return fit_logit(self.choices, self.design.names).params
+
+    @property
+    def _scales(self) -> Array:
+        if self._price is None:
+            return self.choices.scales
+        return wtp_space.wtp_scales(self.choices.scales, self._price, self._beta)
+
+    def _solve(self, search: Search) -> Solution:
+        if self._price is None:
+            return Solution(self, fit_logit(self.choices, self.design.names, self._weights, search))
+        if search.start is None:
+            search = replace(search, start=wtp_space.to_wtp_space(self._beta, self._price))
+        assert search.start is not None
+        return Solution(self, maximise(self._evaluate, search.start, search))
+
+    def _at(self, params: Array) -> CommonTastes:
+        return CommonTastes(params, price=self._price)

@@ -1,0 +1,167 @@
+"""Maximum likelihood for a log-likelihood that the user writes."""
+
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from smchoice.arrays import Array
+from smchoice.errors import ChoiceDataError, check_option
+from smchoice.estimation.conclusion import conclude
+from smchoice.estimation.constraints import Space
+from smchoice.estimation.likelihood import HESSIAN, SCORE, VALUE, Evaluation
+from smchoice.estimation.optimiser import Optimum, Search, maximise
+from smchoice.results.estimates import Estimates
+
+
+class CustomLikelihood:
+    """A user's function of the parameters, with numerical derivatives."""
+
+    _title = "Maximum Likelihood"
+    endog_names = "y"
+
+    def __init__(self, function: Callable[[Any], Any], start: Array, names: list[str] | None):
+        self._function, self._names = function, names
+        self.exog_names = names or [f"par{k}" for k in range(len(start))]
+        self.data = SimpleNamespace(param_names=self.exog_names)
+        values = self.loglikeobs(start)
+        if not np.isfinite(values).all():
+            raise ChoiceDataError(
+                "The log-likelihood is not finite at start_params. Start elsewhere."
+            )
+        self.nobs = len(values) if len(values) > 1 else np.nan
+        self._counts, self._floors = np.ones(len(values)), np.full(len(start), -np.inf)
+        self._scales = 1 / (100 * self._steps(start))
+
+    def loglikeobs(self, params: Any) -> Array:
+        """The function's values. A search may stray where it has none."""
+        params = np.array(params, dtype=float)
+        with np.errstate(all="ignore"):
+            values = self._function(
+                params if self._names is None else pd.Series(params, self._names)
+            )
+        return np.asarray(values, dtype=float).ravel()
+
+    def loglike(self, params: Any) -> float:
+        """The log-likelihood."""
+        with np.errstate(invalid="ignore"):
+            return float(self.loglikeobs(params).sum())
+
+    def score(self, params: Any) -> Array:
+        """Its gradient."""
+        return self._evaluate(np.asarray(params, dtype=float), SCORE).score
+
+    def score_obs(self, params: Any) -> Array:
+        """The gradient for each observation."""
+        return self._evaluate(np.asarray(params, dtype=float), SCORE).score_obs
+
+    def hessian(self, params: Any) -> Array:
+        """Its second derivatives."""
+        return self._evaluate(np.asarray(params, dtype=float), HESSIAN).hessian
+
+    def _steps(self, params: Array) -> Array:
+        """Steps over which the function bends a little, yet well above its rounding.
+
+        The units of the parameters are unknown, so no fixed step would suit them all.
+        """
+        centre = self.loglike(params)
+        wanted, steps = 1e-8 * max(abs(centre), 100), 1e-4 * np.where(params, np.abs(params), 1)
+        for k, unit in enumerate(np.eye(len(params))):
+            for _ in range(8):
+                up, down = (self.loglike(params + side * steps[k] * unit) for side in (1, -1))
+                bend = abs(up + down - 2 * centre)
+                # Where the function is straight, its slope bounds the step instead.
+                excess = np.nan_to_num(max(np.sqrt(bend / wanted), abs(up - down)), nan=100)
+                steps[k] /= np.clip(excess, 0.01, 100)
+                if 0.3 < excess < 3:
+                    break
+        return steps
+
+    def _evaluate(self, params: Array, order: int) -> Evaluation:
+        values, size = self.loglikeobs(params), len(params)
+        values = values if np.isfinite(values).all() else np.full(len(values), -np.inf)
+        scores, hessian = np.zeros((len(values), size)), np.zeros((size, size))
+        if order > VALUE and np.isfinite(values[0]):
+            steps = self._steps(params)
+            moves = np.diag(steps)
+            for k, move in enumerate(moves):
+                change = self.loglikeobs(params + move) - self.loglikeobs(params - move)
+                scores[:, k] = change / (2 * steps[k])
+                for j, other in enumerate(moves[: (k + 1) * (order == HESSIAN)]):
+                    corners = [
+                        (a * b, params + a * move + b * other) for a in (1, -1) for b in (1, -1)
+                    ]
+                    twist = sum(sign * self.loglike(corner) for sign, corner in corners)
+                    hessian[k, j] = hessian[j, k] = twist / (4 * steps[k] * steps[j])
+        return Evaluation(self._counts, values, scores, hessian)
+
+    def _refit(self, start: Array, space: Space) -> Optimum:
+        return maximise(self._evaluate, start, Search(space), tolerance=1e-5)
+
+    def _check_true_likelihood(self, what: str) -> None:
+        """Nothing to check: there are no sampling weights."""
+
+
+class CustomResults(Estimates):
+    """The results of `maximize_likelihood`."""
+
+    def _facts(self) -> list[tuple[str, str]]:
+        return [fact for fact in super()._facts() if fact[1] != "nan"]
+
+    def _needs_data(self, *args: Any, **kwargs: Any) -> Any:
+        """Not available: only the log-likelihood is known, not the data or the model."""
+        raise NotImplementedError("Only your log-likelihood is known here, not its data or model.")
+
+    bootstrap = predict = get_prediction = wald_test_terms = t_test_pairwise = _needs_data
+
+    def remove_data(self) -> None:
+        """Do nothing: the data live in your function."""
+
+
+def maximize_likelihood(
+    loglike: Callable[[Any], Any],
+    start_params: Any,
+    *,
+    method: str = "newton",
+    maxiter: int | None = None,
+    cov_type: str = "nonrobust",
+) -> CustomResults:
+    """Maximise a log-likelihood of your own.
+
+    Parameters
+    ----------
+    loglike : callable
+        Takes the parameters, and returns the log-likelihood: a total, or one value an
+        observation.
+    start_params : array_like, Series or dict
+        With a Series or a dict the parameters have names, and ``loglike`` gets a Series.
+    method, maxiter
+        As in the models' ``fit``.
+    cov_type : {"nonrobust", "opg", "HC0"}
+        The last two need one value an observation.
+
+    Returns
+    -------
+    CustomResults
+        With ``params``, ``bse``, ``llf``, ``conf_int``, ``t_test`` and ``summary``.
+
+    Examples
+    --------
+    >>> y = np.array([4.0, 6.0])
+    >>> smc.maximize_likelihood(lambda p: scipy.stats.norm.logpdf(y, p[0]), [0]).params
+    par0    5.0
+    """
+    check_option("cov_type", cov_type, ["nonrobust", "opg", "HC0"])
+    named = pd.Series(start_params, dtype=float)
+    names = None if isinstance(named.index, pd.RangeIndex) else list(map(str, named.index))
+    model = CustomLikelihood(loglike, named.to_numpy(), names)
+    if cov_type != "nonrobust" and np.isnan(model.nobs):
+        raise ChoiceDataError(f"cov_type={cov_type!r} needs one log-likelihood an observation.")
+    search = Search(Space.free(model._scales), method=method, maxiter=maxiter)
+    optimum = maximise(model._evaluate, named.to_numpy(), search, tolerance=1e-6)
+    model._scales = 1 / (100 * model._steps(optimum.params))
+    return CustomResults(
+        model, conclude(optimum, search, model.exog_names, cov_type, model._counts)
+    )

@@ -1,0 +1,279 @@
+"""The base of the models that are fitted by maximum likelihood."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from statsmodels.base.model import GenericLikelihoodModel
+
+from smchoice.analysis.prediction import probabilities
+from smchoice.analysis.tastes import Population
+from smchoice.arrays import Array
+from smchoice.data.formula import linear_constraints
+from smchoice.data.identification import check_identified
+from smchoice.errors import ChoiceDataError, check_count, check_keywords, check_option
+from smchoice.estimation.bootstrap import resample
+from smchoice.estimation.conclusion import Findings, Fit, conclude
+from smchoice.estimation.constraints import Space
+from smchoice.estimation.covariance import COV_TYPES
+from smchoice.estimation.likelihood import HESSIAN, SCORE, VALUE, Evaluation
+from smchoice.estimation.optimiser import Optimum, Search, maximise
+from smchoice.models.base import ChoiceModel
+from smchoice.parallel import progress, threads
+from smchoice.results.likelihood import LikelihoodResults
+
+
+@dataclass
+class Solution:
+    """What a model's search hands back.
+
+    Attributes
+    ----------
+    model : LikelihoodModel
+        The model whose likelihood was maximised: a copy, if the search had to settle anything.
+    """
+
+    model: "LikelihoodModel"
+    optimum: Optimum
+    findings: Findings = field(default_factory=Findings)
+
+
+class LikelihoodModel(ChoiceModel, GenericLikelihoodModel):
+    """A choice model with a likelihood.
+
+    A subclass gives its likelihood (`_evaluate`), its search (`_solve`), its parameters' natural
+    units (`_scales`) and its tastes (`_at`). It inherits the rest.
+    """
+
+    results_class: ClassVar[type[LikelihoodResults]] = LikelihoodResults
+    k_constant = 0
+
+    def _evaluate(self, params: Array, order: int) -> Evaluation:
+        raise NotImplementedError
+
+    def _solve(self, search: Search) -> Solution:
+        """Find the maximum. Further keywords in the signature become keywords of ``fit``."""
+        raise NotImplementedError
+
+    @property
+    def _scales(self) -> Array:
+        """Each parameter times its scale is free of the data's units, and of order one."""
+        raise NotImplementedError
+
+    def _at(self, params: Array) -> Population:
+        raise NotImplementedError
+
+    @property
+    def _floors(self) -> Array:
+        """The lowest value that each parameter can take."""
+        return np.full(self.nparams, -np.inf)
+
+    def _refit(self, start: Array, space: Space, method: str = "newton") -> Optimum:
+        """The nearby maximum, for profiles and resamples."""
+        return maximise(self._evaluate, start, Search(space, method=method), tolerance=1e-4)
+
+    def _terms(self) -> dict[str, list[int]]:
+        """The parameters' positions, grouped as the formula's terms where they belong to one."""
+        term_of = {column: term.name for term in self.design.terms for column in term.columns}
+        groups: dict[str, list[int]] = {}
+        for position, name in enumerate(self.exog_names):
+            groups.setdefault(term_of.get(name, name), []).append(position)
+        return groups
+
+    def _term_of(self, group: str) -> str:
+        """The formula's term behind a key of `_terms`."""
+        return group
+
+    @property
+    def nparams(self) -> int:
+        """The number of parameters."""
+        return len(self.exog_names)
+
+    @property
+    def df_model(self) -> int:
+        """The number of parameters."""
+        return self.nparams
+
+    @property
+    def df_resid(self) -> int:
+        """The number of tasks less the number of parameters."""
+        return self.nobs - self.nparams
+
+    def initialize(self) -> None:
+        """Do nothing: the constructors leave the model ready."""
+
+    def loglike(self, params: Any) -> float:
+        """The log-likelihood."""
+        return self._evaluate(self._vector(params), VALUE).loglike
+
+    def loglikeobs(self, params: Any) -> Array:
+        """Each unit's part of the log-likelihood, weight included.
+
+        Units are tasks, or persons where tastes are shared, in the order of their ids.
+        """
+        at = self._evaluate(self._vector(params), VALUE)
+        return at.weights * at.loglikeobs
+
+    def nloglikeobs(self, params: Any) -> Array:
+        """The negative of `loglikeobs`."""
+        return -self.loglikeobs(params)
+
+    def score(self, params: Any) -> Array:
+        """The gradient of the log-likelihood."""
+        return self._evaluate(self._vector(params), SCORE).score
+
+    def score_obs(self, params: Any) -> Array:
+        """The gradient of `loglikeobs`: a row for each unit."""
+        at = self._evaluate(self._vector(params), SCORE)
+        return at.weights[:, None] * at.score_obs
+
+    def hessian(self, params: Any) -> Array:
+        """The second derivatives of the log-likelihood."""
+        return self._evaluate(self._vector(params), HESSIAN).hessian
+
+    def information(self, params: Any) -> Array:
+        """The negative of the Hessian."""
+        return -self.hessian(params)
+
+    def predict(self, params: Any, data: Any = None, **arrays: Any) -> pd.Series:
+        """Each row's probability at these parameters; see the results' ``predict``."""
+        choices = self._read(data, **arrays)
+        values = probabilities(self._at(self._vector(params)), choices)
+        return choices.to_rows(values, "probability")
+
+    def fit(
+        self,
+        start_params: Any = None,
+        method: str = "newton",
+        maxiter: int | None = None,
+        *,
+        disp: bool = True,
+        callback: Callable[[Array], Any] | None = None,
+        cov_type: str | None = None,
+        cov_kwds: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        constraints: Any = None,
+        full_output: bool = True,
+        **options: Any,
+    ) -> Any:
+        """Maximise the likelihood.
+
+        Parameters
+        ----------
+        start_params : array_like, Series or dict, optional
+            The default starts need no help.
+        method : {"newton", "bfgs", "lbfgs", "cg", "ncg", "nm", "powell"}
+        maxiter : int, optional
+        disp : bool
+            Show a progress bar on long work. Nothing else is printed.
+        callback : callable, optional
+            Called with the parameters after each step.
+        cov_type : {"nonrobust", "opg", "HC0", "cluster"}, optional
+            The default is the inverse Hessian, or "HC0" with sampling weights.
+        cov_kwds : dict, optional
+            ``{"groups": column}`` clusters by that column instead of by person.
+        n_jobs : int, optional
+            The number of threads; the default is one a core. It never changes the result.
+        constraints : optional
+            See `fit_constrained`.
+        full_output : bool
+            Accepted as in statsmodels; ``mle_retvals`` is always there.
+        **options
+            The model's own, such as ``n_starts``.
+
+        Returns
+        -------
+        LikelihoodResults
+        """
+        keywords = {
+            *inspect.signature(self._solve).parameters,
+            *inspect.signature(self.fit).parameters,
+        }
+        check_keywords(options, sorted(keywords - {"search", "options"}))
+        if cov_type is None:
+            cov_type = (
+                "cluster" if cov_kwds else "nonrobust" if self.roles.weights is None else "HC0"
+            )
+        check_option("cov_type", cov_type, COV_TYPES)
+        clusters = self._clusters(cov_type, cov_kwds or {})
+        start = None if start_params is None else self._vector(start_params, "start_params")
+        maxiter = None if maxiter is None else check_count("maxiter", maxiter, 0, 10**9)
+
+        with threads(n_jobs), progress(self._title, disp=bool(disp), unit=" steps") as bar:
+
+            def after_step(params: Array) -> None:
+                bar.update()
+                if callback is not None:
+                    callback(params.copy())
+
+            space = Space.free(self._scales)
+            if constraints is not None:
+                space = space.where(*linear_constraints(constraints, self.exog_names))
+            search = Search(space, start, str(method).lower(), maxiter, after_step, bool(disp))
+            solution = self._solve(search, **options)
+        fit = conclude(
+            solution.optimum,
+            search,
+            self.exog_names,
+            cov_type,
+            self._counts,
+            clusters,
+            solution.findings,
+        )
+        return self.results_class(solution.model, fit)
+
+    def fit_constrained(self, constraints: Any, start_params: Any = None, **fit_kwds: Any) -> Any:
+        """Maximise the likelihood under linear constraints.
+
+        Parameters
+        ----------
+        constraints : str, dict or tuple
+            Such as ``"price = -1"``, ``"time = 2 * cost, wait = 0"``, or ``(R, q)`` for
+            ``R @ params = q``.
+        start_params, **fit_kwds
+            As in `fit`.
+        """
+        return self.fit(start_params, constraints=constraints, **fit_kwds)
+
+    def _clusters(self, cov_type: str, cov_kwds: dict[str, Any]) -> Array | None:
+        """A code for each unit's cluster; None if each unit is its own."""
+        check_keywords(cov_kwds, ["groups"])
+        data, groups = self.choices, cov_kwds.get("groups")
+        if cov_type != "cluster":
+            if groups is not None:
+                raise ChoiceDataError("Groups in cov_kwds need cov_type='cluster'.")
+            return None
+        codes = np.repeat(np.arange(data.n_persons), np.diff(data.person_starts))
+        if groups is not None:
+            codes, _ = data.task_labels(groups, "the cluster groups")
+        if codes.min() == codes.max():
+            raise ChoiceDataError("Clustered errors need at least two clusters, and there is one.")
+        if groups is None and (self._by_person or self.roles.person is None):
+            return None
+        if self._by_person:
+            return data.per_unit(codes, data.person_starts, "The cluster")
+        return codes
+
+    def _check_true_likelihood(self, what: str) -> None:
+        if self.roles.weights is not None:
+            raise ChoiceDataError(
+                f"{what} rests on likelihood ratios, which are not chi-squared under sampling "
+                "weights. Use Wald tests and intervals."
+            )
+
+    def _refit_resample(
+        self, start: Array, space: Space, method: str, rng: np.random.Generator
+    ) -> Array | None:
+        """The estimates on one bootstrap resample; None if there are none."""
+        model = self._with_data(resample(self.choices, self._by_person, rng))
+        check_identified(model.choices, self.design.names)
+        optimum = model._refit(start, space, method)
+        curvature = np.linalg.eigvalsh(-space.basis.T @ optimum.evaluation.hessian @ space.basis)
+        has_run_away = curvature.min(initial=np.inf) < 1e-6
+        return optimum.params if optimum.converged and not has_run_away else None
+
+    def _restore_results(self, state: dict[str, Any]) -> LikelihoodResults:
+        return self.results_class(self, Fit(**state))

@@ -1,0 +1,123 @@
+"""Threads over fixed blocks of work, and the progress bar.
+
+The blocks depend on the data alone and their results come back in order, so sums are the
+same to the last bit on any number of threads.
+"""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+
+from smchoice.arrays import Array
+from smchoice.errors import check_count
+
+Block = TypeVar("Block")
+Result = TypeVar("Result")
+
+QUIET_SECONDS = 3  # Work that ends sooner shows no progress bar.
+
+_n_threads: ContextVar[int | None] = ContextVar("n_threads", default=None)
+
+
+@cache
+def _n_cores() -> int:
+    import joblib  # Slow to import, and it knows about containers' quotas.
+
+    return joblib.cpu_count()
+
+
+@cache
+def _pool(n_threads: int, process: int) -> ThreadPoolExecutor:
+    """Threads kept for reuse; a forked process does not inherit them, so it gets its own."""
+    return ThreadPoolExecutor(n_threads, thread_name_prefix="smchoice")
+
+
+@contextmanager
+def threads(n_jobs: int | None) -> Iterator[None]:
+    """Use this many threads within the ``with`` block; -1 is all cores, None changes nothing."""
+    if n_jobs is not None and n_jobs != -1:
+        n_jobs = check_count("n_jobs", n_jobs, 1, 1024)
+    token = _n_threads.set(_n_threads.get() if n_jobs is None else n_jobs)
+    try:
+        yield
+    finally:
+        _n_threads.reset(token)
+
+
+def n_threads() -> int:
+    """The number of threads to use now."""
+    asked = _n_threads.get()
+    return _n_cores() if asked in (None, -1) else int(asked or 1)
+
+
+def split(cost: Array, budget: float) -> list[slice]:
+    """Cut items into consecutive blocks of near-equal cost, each about ``budget`` at most."""
+    total = np.cumsum(cost)
+    n_blocks = int(min(np.ceil(total[-1] / budget), len(total)))
+    cuts = np.searchsorted(total, total[-1] * np.arange(1, n_blocks) / n_blocks, side="right")
+    edges = np.unique(np.concatenate([[0], cuts, [len(total)]])).astype(int).tolist()
+    return [slice(first, last) for first, last in pairwise(edges)]
+
+
+def _alone(work: Callable[[Block], Result], block: Block) -> Result:
+    # A worker that waited for other workers could wait for ever.
+    with threads(1):
+        return work(block)
+
+
+def in_threads(work: Callable[[Block], Result], blocks: Iterable[Block]) -> Iterator[Result]:
+    """Yield ``work(block)`` for each block, in order.
+
+    Few blocks are queued at a time, which bounds memory and lets Ctrl-C stop the rest.
+    """
+    blocks = list(blocks)
+    if len(blocks) == 1 or n_threads() == 1:
+        yield from map(work, blocks)
+        return
+    pool, depth = _pool(n_threads(), os.getpid()), 4 * n_threads()
+    queued: deque[Future[Result]] = deque()
+    try:
+        for block in blocks:
+            queued.append(pool.submit(_alone, work, block))
+            if len(queued) >= depth:
+                yield queued.popleft().result()
+        while queued:
+            yield queued.popleft().result()
+    finally:
+        for future in queued:
+            future.cancel()
+
+
+def in_jobs(
+    work: Callable[[Block], Result], jobs: Iterable[Block], label: str, disp: bool = True
+) -> list[Result]:
+    """Run whole fits through joblib, so that ``joblib.parallel_config`` can spread them."""
+    import joblib
+
+    jobs = list(jobs)
+    backend, _ = joblib.parallel.get_active_backend(prefer="threads")
+    local = isinstance(backend, joblib.parallel.ThreadingBackend) or _n_threads.get() is not None
+    run = joblib.Parallel(n_threads() if local else -1, prefer="threads", return_as="generator")
+    results = []
+    with progress(label, total=len(jobs), disp=disp) as bar:
+        for result in run(joblib.delayed(_alone)(work, job) for job in jobs):
+            results.append(result)
+            bar.update()
+    return results
+
+
+def progress(label: str, total: int | None = None, disp: bool = True, unit: str = "it") -> Any:
+    """A progress bar that appears only if the work turns out to be long."""
+    from tqdm import tqdm
+
+    return tqdm(
+        desc=label, total=total, unit=unit, delay=QUIET_SECONDS, leave=False, disable=not disp
+    )

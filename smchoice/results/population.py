@@ -1,0 +1,29 @@
+"""What a model's results must supply to get every method on persons and decisions."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pandas as pd
+
+from smchoice.analysis.tastes import Population
+from smchoice.arrays import Array
+
+
+class PopulationResults:
+    """A fitted population of tastes, and how uncertain it is."""
+
+    model: Any
+
+    def _population(self) -> Population:
+        """The best estimate of the population."""
+        raise NotImplementedError
+
+    def _plausible_populations(self, n_draws: int, seed: int = 0) -> list[Population]:
+        """The population at draws from the sampling distribution or from the posterior."""
+        raise NotImplementedError
+
+    def _estimate(
+        self, quantity: Callable[[Population], Array], alpha: float, is_share: bool = False
+    ) -> pd.DataFrame:
+        """``estimate``, ``se``, ``lower`` and ``upper`` for each element of the quantity."""
+        raise NotImplementedError

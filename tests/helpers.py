@@ -1,0 +1,69 @@
+"""The laptop specification, other programs' results, and finite differences."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+FORMULA = "choice ~ brand + ram + screen + price"
+PANEL = {"task": "task", "person": "id"}
+RANDOM = ["brand[T.Apple]", "ram[T.32]", "price"]
+
+REFERENCE = os.environ.get("SMCHOICE_REFERENCE")
+NO_REFERENCE = "SMCHOICE_REFERENCE does not name the folder of reference data"
+
+
+def reference_csv(name):
+    if not REFERENCE:
+        pytest.skip(NO_REFERENCE)
+    return pd.read_csv(Path(REFERENCE, name))
+
+
+def _cases(file):
+    return json.loads(Path(REFERENCE, file).read_text())
+
+
+def reference_case(name, file="cases.json"):
+    if not REFERENCE:
+        pytest.skip(NO_REFERENCE)
+    return next(case for case in _cases(file) if case["name"] == name)
+
+
+def reference_cases(keep, file="cases.json"):
+    """Parameters for a test: each case that ``keep`` accepts."""
+    if not REFERENCE:
+        return [pytest.param(None, marks=pytest.mark.skip(reason=NO_REFERENCE))]
+    return [pytest.param(case, id=case["name"]) for case in _cases(file) if keep(case)]
+
+
+def case_model(model, case, **keywords):
+    data = reference_csv(case["data"])
+    if "subset" in case:
+        data = data.query(case["subset"])
+    keywords = PANEL | {"alt": "alt", "available": case.get("availability")} | keywords
+    return model.from_formula(case["formula"], data, **keywords)
+
+
+def assert_matches(found, expected, rtol=1e-6, atol=0):
+    """Compare a Series with a dict, by name."""
+    assert sorted(found.index) == sorted(expected)
+    np.testing.assert_allclose(found[list(expected)], list(expected.values()), rtol, atol)
+
+
+def derivative(function, params, step=1e-5):
+    """Central differences, with the parameters on the last axis."""
+    params = np.asarray(params, dtype=float)
+    moves = step * np.eye(len(params))
+    slopes = [(function(params + move) - function(params - move)) / (2 * step) for move in moves]
+    return np.moveaxis(np.array(slopes), 0, -1)
+
+
+def assert_exact_derivatives(model, params, tolerance=1e-6, step=1e-5):
+    for exact, function in [(model.score_obs, model.loglikeobs), (model.hessian, model.score)]:
+        expected = derivative(function, params, step)
+        np.testing.assert_allclose(exact(params), expected, atol=tolerance * np.abs(expected).max())
+    np.testing.assert_allclose(model.score_obs(params).sum(0), model.score(params), atol=1e-8)
+    assert model.loglikeobs(params).sum() == pytest.approx(model.loglike(params))
