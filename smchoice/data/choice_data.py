@@ -208,11 +208,12 @@ class ChoiceData:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "ChoiceData":
         """Undo `state`."""
-        return cls(**state | {"roles": Roles(**state["roles"])})
+        state = state | {"roles": Roles(**state["roles"])}
+        return cls(**state)
 
 
 def name_tasks(task_ids: pd.Index, person_ids: pd.Index | None) -> str:
-    """Count some tasks and give the first few, as in ``7 tasks (id 1 task 2; id 3 task 1; ...)``."""
+    """Count tasks and give the first few, as in ``7 tasks (id 1 task 2; id 3 task 1; ...)``."""
     ids = [index[:3] for index in (person_ids, task_ids) if index is not None]
     shown = [" ".join(f"{index.name} {index[k]}" for index in ids) for k in range(len(ids[0]))]
     count = len(task_ids)

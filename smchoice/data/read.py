@@ -70,7 +70,7 @@ class _Reader:
                     f"No alternative is available in {self.tasks.name(empty)}. Remove those tasks."
                 )
             alts = self.alts(offered, is_none)
-            is_chosen = response and self.choices(response, offered, alts, is_offered)
+            is_chosen = self.choices(response, offered, alts, is_offered) if response else None
             self.check_alts(offered, alts)
             goods = offered.keep_rows(~is_none[offered.rows])
             try:

@@ -65,7 +65,7 @@ class Space:
     @property
     def is_fixed(self) -> Array:
         """Which parameters cannot move."""
-        return ~self.basis.any(axis=1)
+        return np.count_nonzero(self.basis, axis=1) == 0
 
     def nearest(self, params: Array) -> Array:
         """The nearest point that meets the constraints."""

@@ -40,7 +40,7 @@ def logit_likelihood(data: ChoiceData, weights: Array, beta: Array, order: int) 
 
     blocks = split(data.set_sizes, max(BLOCK_CELLS / size, 2_000))
     hessian = sum(in_threads(work, blocks), np.zeros((size, size)))
-    return Evaluation(weights, loglikeobs, scores.T, hessian)
+    return Evaluation(weights, loglikeobs, scores.T, np.asarray(hessian))
 
 
 def fit_logit(

@@ -29,7 +29,7 @@ def to_wtp_space(beta: Array, price: int | None) -> Array:
 
 
 def wtp_scales(scales: Array, price: int | None, beta: Array) -> Array:
-    """Natural units of the coefficients, from those of the columns: a unit of each moves utility."""
+    """Natural units of the coefficients, from those of the columns."""
     if price is None:
         return scales
     return np.where(np.arange(len(scales)) == price, scales, scales * abs(beta[price]))

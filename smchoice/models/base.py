@@ -60,7 +60,7 @@ class ChoiceModel:
     ):
         given = Roles(task, person, alt, available, outside_option, weights, freq_weights, missing)
         frame, roles, response, names = array_data.from_arrays(endog, exog, given)
-        if np.ndim(options.get("wtp_space")) == 1:
+        if np.ndim(options.get("wtp_space", "")) == 1:
             options["wtp_space"] = array_data.add_column(frame, options["wtp_space"], "price")
         self._build(None, Formula.of_columns(response, names), frame, roles, {}, options)
 
@@ -265,7 +265,7 @@ class ChoiceModel:
         notes = self.sample.notes()
         if self.design.cancelled:
             notes.append(
-                f"Left out, since it cancels between alternatives: {', '.join(self.design.cancelled)}."
+                f"Left out, as it cancels within tasks: {', '.join(self.design.cancelled)}."
             )
         return notes
 
@@ -337,6 +337,7 @@ class ChoiceModel:
         vector = np.array(params, dtype=float, ndmin=1)
         if vector.shape != (len(names),):
             raise ChoiceDataError(
-                f"{keyword} has {vector.size} values for {len(names)} parameters: {a_few(names, 20)}."
+                f"{keyword} has {vector.size} values for {len(names)} parameters: "
+                f"{a_few(names, 20)}."
             )
         return vector

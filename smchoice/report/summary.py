@@ -35,7 +35,7 @@ def number(value: Any, decimals: int = 4) -> str:
     """A cell, with enough digits whatever the units."""
     if not isinstance(value, float | np.floating):
         return str(value)
-    if value != 0 and not 1e-3 <= abs(value) < 1e6:
+    if value != 0 and not 1e-3 <= abs(float(value)) < 1e6:
         return f"{value:.{decimals}g}"
     return f"{value:.{decimals}f}"
 

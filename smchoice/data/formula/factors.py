@@ -190,7 +190,7 @@ class Factor:
 
     def _finite(self, values: Array) -> Array:
         if not np.isfinite(values).all():
-            raise NotFinite(self.code, ~np.isfinite(values).all(axis=0))
+            raise NotFinite(self.code, np.asarray(~np.isfinite(values).all(axis=0)))
         return values
 
     def _learn_levels(
