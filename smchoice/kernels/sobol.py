@@ -1,0 +1,81 @@
+"""Sobol points, scrambled afresh for every person, and placed where that person's tastes lie."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba.extending import intrinsic
+
+from smchoice.arrays import Array
+from smchoice.kernels.compile import helper, kernel
+from smchoice.kernels.lanes import LANES, fill, load_group, log, sqrt, store_group
+
+# The proposal's centre is this much wider than that of a normal with the same root.
+WIDTH = 1.05
+
+
+@intrinsic
+def _reverse_bits(context: Any, word: Any) -> Any:
+    return word(word), lambda context, builder, signature, values: builder.bitreverse(values[0])
+
+
+@helper
+def scramble(points: Array, keys: Array, uniforms: Array) -> None:
+    """Fill (dimensions, draws) with independent scrambles of the points, side by side.
+
+    This is Owen's nested scramble by hashing (Burley 2020): in sums and odd multiples each bit
+    depends on lower bits alone, and the digits are reversed. ``keys`` is (scrambles, dimensions).
+    """
+    word, count = np.uint32, points.shape[1]
+    for part in range(len(keys)):
+        for j in range(len(points)):
+            added, factor = word(keys[part, j]), word(keys[part, j] >> np.uint64(32)) | word(1)
+            source, target = points[j], uniforms[j, part * count :]
+            for r in range(count):
+                x = _reverse_bits(source[r])
+                x = word(x ^ word(x * word(0x3D20ADEA)))
+                x = word(word(x + added) * word(factor))
+                x = word(x ^ word(x * word(0x05526C56)))
+                x = word(x ^ word(x * word(0x53A22864)))
+                target[r] = (np.int32(_reverse_bits(x)) + 0.5) / 2.0**32 + 0.5
+
+
+@kernel
+def scrambled(points: Array, keys: Array, uniforms: Array) -> None:
+    """`scramble` for each person."""
+    for i in range(len(keys)):
+        scramble(points, keys[i], uniforms[i])
+
+
+@kernel
+def place(
+    points: Array, keys: Array, centres: Array, roots: Array, nodes: Array, log_weights: Array
+) -> None:
+    """Draw each person's nodes ``z = centre + root @ e``, and weight them back to the normal.
+
+    For ``x`` uniform on (-1, 1), ``e`` is proportional to ``x / (1 - x^2)^(1/4)``. That is close
+    to normal in the middle and has the tails of Student's t with 4 degrees of freedom, for the
+    price of two square roots. The log weights still lack ``log |det root|``.
+    """
+    n_random, n_draws = nodes.shape[1], nodes.shape[2]
+    stretch = WIDTH * math.sqrt(math.pi / 2)
+    constant = n_random * math.log(WIDTH) - math.log(n_draws)
+    e = np.empty((n_random, LANES))
+    for i in range(len(nodes)):
+        own = nodes[i]
+        scramble(points, keys[i], own)
+        for group in range(n_draws // LANES):
+            jacobian, squares = fill(1.0), fill(0.0)
+            for j in range(n_random):
+                x = 2.0 * load_group(own, j, group) - 1.0
+                inverse = 1.0 / (1.0 - x * x)
+                fourth_root = sqrt(sqrt(inverse))
+                store_group(e, j, 0, stretch * x * fourth_root)
+                jacobian *= (1.0 - 0.5 * x * x) * inverse * fourth_root
+            for j in range(n_random):
+                z = fill(centres[i, j])
+                for m in range(n_random):
+                    z += roots[i, j, m] * load_group(e, m, 0)
+                store_group(own, j, group, z)
+                squares += z * z
+            store_group(log_weights, i, group, log(jacobian) - 0.5 * squares + constant)

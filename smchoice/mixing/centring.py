@@ -1,0 +1,159 @@
+"""Adaptive draws: importance sampling from a proposal fitted to each person.
+
+After many tasks a person's likelihood is concentrated where few population draws fall. So the
+draws go where the person's conditional distribution is, and are weighted by the population's
+density over the proposal's. docs/method.md has the whole argument.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from smchoice.arrays import Array
+from smchoice.data.choice_data import ChoiceData
+from smchoice.kernels import sobol
+from smchoice.kernels.integrate import Nodes
+from smchoice.kernels.lanes import LANES
+from smchoice.kernels.logit import Panel, room_for
+from smchoice.kernels.modes import find_modes
+from smchoice.kernels.tastes import GAUSS_NEWTON, NORMAL, Mixture, room_for_draws
+from smchoice.mixing.draws import random_words, sobol_points
+from smchoice.mixing.simulation import blocks_of, integrate, panel_of, posterior_weights
+from smchoice.parallel import in_threads
+
+FEWEST_DRAWS = 2 * LANES
+PILOT = 4
+
+
+class Proposals(NamedTuple):
+    """For each person, draws are ``centre + root @ e``; see `kernels.integrate` for resistance."""
+
+    centre: Array
+    root: Array
+    log_determinant: Array
+    resistance: Array
+
+
+def _transposed(matrices: Array) -> Array:
+    return matrices.swapaxes(-1, -2)
+
+
+def _proposals(centre: Array, covariance: Array, resistance: Array) -> Proposals:
+    root = np.linalg.cholesky(covariance)
+    return Proposals(centre, root, np.log(np.einsum("ijj->ij", root)).sum(axis=1), resistance)
+
+
+def _inverse(precision: Array) -> Array:
+    """Of matrices that exceed the identity, however much rounding they have suffered."""
+    ridge = 1e-9 * np.einsum("ijj->i", np.abs(precision))
+    return np.linalg.inv(precision + ridge[:, None, None] * np.eye(precision.shape[1]))
+
+
+def _resistance(hessian: Array, mixture: Mixture) -> Array:
+    """How far a normal conditional distribution would move in ``z`` for a push on ``v``."""
+    # Uniforms and triangulars are not linear in z, so their draws stay put.
+    moves = mixture.shapes == NORMAL
+    loadings = mixture.loadings * moves
+    pull = -hessian @ loadings
+    pull[:, mixture.loadings[:, ~moves].any(axis=1)] = 0
+    return pull @ _inverse(np.eye(len(moves)) + loadings.T @ pull)
+
+
+def place(proposals: Proposals, persons: Array, n_draws: int, seeds: tuple[int, ...]) -> Nodes:
+    """Draw from the proposals, in two independent halves."""
+    n_persons, n_random = proposals.centre.shape
+    z, log_weights = np.empty((n_persons, n_random, n_draws)), np.empty((n_persons, n_draws))
+    points, keys = sobol_points(n_random, n_draws // 2), random_words(seeds, persons, (2, n_random))
+    centre, root, resistance = map(np.ascontiguousarray, (*proposals[:2], proposals.resistance))
+    sobol.place(points, keys, centre, root, z, log_weights)
+    log_weights += proposals.log_determinant[:, None]
+    return Nodes(z, log_weights, resistance)
+
+
+def fit_proposals(
+    panel: Panel,
+    persons: Array,
+    mixture: Mixture,
+    n_draws: int,
+    seed: int,
+    near: Array | None = None,
+) -> Proposals:
+    """Each person's mode and curvature, corrected for skewness by a pilot sample.
+
+    The pilot is independent of the final draws: reusing them would bias the likelihood.
+    """
+    count, (size, n_random) = len(persons), mixture.loadings.shape
+    centre = np.zeros((count, n_random)) if near is None else near.copy()
+    hessian, precision = np.empty((count, size, size)), np.empty((count, n_random, n_random))
+    room = room_for(panel, persons), room_for_draws(mixture)
+    find_modes(panel, persons, mixture, *room, centre, hessian, precision)
+    covariance, resistance = _inverse(precision), np.zeros((count, size, n_random))
+
+    n_pilot = min(n_draws // PILOT // FEWEST_DRAWS * FEWEST_DRAWS, 2048)
+    if n_pilot:
+        pilot = place(_proposals(centre, covariance, resistance), persons, n_pilot, (seed, 1))
+        found = integrate(panel, persons, mixture, pilot, GAUSS_NEWTON)
+        weights = posterior_weights(found)[:, None, :]
+        # The mode counts as a few draws, so that a poor pilot cannot spoil the proposal.
+        effective = 1 / (weights @ _transposed(weights))
+        trust = effective / (effective + 2 * n_random)
+        deviation = pilot.z - centre[:, :, None]
+        shift = trust * (deviation @ _transposed(weights))
+        second = (deviation * weights) @ _transposed(deviation)
+        covariance = trust * second + (1 - trust) * covariance - shift @ _transposed(shift)
+        centre, hessian = centre + shift[..., 0], trust * found.curvature + (1 - trust) * hessian
+    return _proposals(centre, covariance, _resistance(hessian, mixture))
+
+
+def follow(proposals: Proposals, anchor: Mixture, mixture: Mixture) -> Proposals:
+    """Move proposals fitted at ``anchor`` to other parameters, by ``dz = -B' dv``."""
+    if (mixture.mean == anchor.mean).all() and (mixture.loadings == anchor.loadings).all():
+        return proposals
+    resists = _transposed(proposals.resistance)
+    squeeze = np.eye(resists.shape[1]) + resists @ (mixture.loadings - anchor.loadings)
+    inverse = np.linalg.inv(squeeze)
+    centre = proposals.centre - resists @ (mixture.mean - anchor.mean)
+    return Proposals(
+        (inverse @ centre[:, :, None])[..., 0],
+        inverse @ proposals.root,
+        proposals.log_determinant - np.linalg.slogdet(squeeze)[1],
+        _transposed(inverse @ resists),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class CentredDraws:
+    """Everyone's adaptive draws, fitted at ``anchor``.
+
+    With the anchor held, the simulated likelihood is smooth, and its derivatives are exact.
+    ``near`` may give points close to the persons' modes, which saves time.
+    """
+
+    data: ChoiceData
+    anchor: Mixture
+    n_draws: int
+    seed: int
+    near: Array | None = None
+
+    @property
+    def width(self) -> int:
+        return self.n_draws
+
+    @cached_property
+    def kept(self) -> Proposals:
+        """Everyone's proposal."""
+        panel = panel_of(self.data)
+
+        def work(persons: Array) -> Proposals:
+            near = None if self.near is None else self.near[persons]
+            return fit_proposals(panel, persons, self.anchor, self.n_draws, self.seed, near)
+
+        parts = in_threads(work, blocks_of(self.data, FEWEST_DRAWS + self.n_draws // PILOT))
+        return Proposals(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def nodes(self, persons: Array, mixture: Mixture) -> Nodes:
+        """These persons' nodes at the parameters of ``mixture``."""
+        proposals = Proposals(*(part[persons] for part in self.kept))
+        return place(follow(proposals, self.anchor, mixture), persons, self.n_draws, (self.seed, 0))
