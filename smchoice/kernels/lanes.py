@@ -205,7 +205,7 @@ _two_to_the = _function(lambda builder, a: _bits(builder, a, ("add", 1023), ("sh
 _exponent = _function(lambda builder, a: _bits(builder, a, ("lshr", 52), ("or_", 0x4338 << 48)))
 # The logarithm of 2 in two parts; the first ends in zeros, so that its multiples are exact.
 _LOG2_HIGH, _LOG2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
-_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(11, -1, -1))
+_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
 _ATANH_SERIES = tuple(2 / k for k in range(19, 0, -2))
 
 
@@ -215,8 +215,8 @@ def exp(x: Lanes) -> Lanes:
     rounded = x * (1 / math.log(2)) + _ROUNDER
     power = rounded - _ROUNDER
     rest = x - power * _LOG2_HIGH - power * _LOG2_LOW
-    series = fill(1 / math.gamma(13))
-    for coefficient in _EXP_SERIES:
+    series = fill(_EXP_SERIES[0])
+    for coefficient in _EXP_SERIES[1:]:
         series = series * rest + coefficient
     return if_positive(x + 300.0, series * _two_to_the(rounded), 0.0)
 
