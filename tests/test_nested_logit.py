@@ -124,7 +124,7 @@ def test_summary_tests_lambda_against_one(travel):
     test = results.lambda_tests().loc["lambda.ground"]
     assert test["pvalue"] == pytest.approx(results.t_test("lambda.ground = 1").pvalue)
     assert test["consistent"]
-    assert "H0: lambda = 1" in str(results.summary())
+    assert "H0: lambda.ground = 1" in str(results.summary())
     assert f"{test['z']:.3f}" in str(results.summary())
 
 

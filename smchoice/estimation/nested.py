@@ -41,7 +41,7 @@ class Branches(NamedTuple):
 
 @dataclass(frozen=True)
 class Nesting:
-    """The position of each label's nest, of each nest's lambda, and of the outside option's nest."""
+    """Positions: of each label's nest, each nest's lambda, and the outside option's nest."""
 
     nest_of: dict[Any, int]
     lambda_of: list[int]

@@ -120,21 +120,28 @@ class NestedLogit(LikelihoodModel):
 
     def _solve(self, search: Search) -> Solution:
         beta = fit_logit(self.choices, self.design.names).params
-        ones = np.ones(len(self.lambda_names))
-        start = np.append(beta, ones) if search.start is None else search.start
-        best = maximise(self._evaluate, start, search)
-        lambdas = best.params[len(beta) :]
-        is_usual = best.converged and ((lambdas > TINY) & (lambdas <= 1)).all()
-        if search.start is None and not is_usual:
-            # The likelihood is not concave, and a climb cannot pass through a lambda of zero.
-            starts = [np.append(beta, ones) / 2]
-            if (np.abs(lambdas) < TINY).any():
-                starts += [-starts[0], np.append(beta, np.where(lambdas < TINY, -0.5, lambdas))]
-            for start in starts:
-                other = maximise(self._evaluate, start, search)
-                if other.evaluation.loglike > best.evaluation.loglike + 1e-6:
-                    best = other
+        logit = np.append(beta, np.ones(len(self.lambda_names)))
+        best = maximise(self._evaluate, logit if search.start is None else search.start, search)
+        for start in self._further_starts(logit, best) if search.start is None else []:
+            other = maximise(self._evaluate, start, search)
+            if other.evaluation.loglike > best.evaluation.loglike + 1e-6:
+                best = other
         return Solution(self, best, self._findings(best, search))
+
+    def _further_starts(self, logit: Array, first: Optimum) -> list[Array]:
+        """The likelihood is not concave, and a climb cannot pass through a lambda of zero."""
+        is_lambda = np.arange(self.nparams) >= len(self.design.names)
+        lambdas = first.params[is_lambda]
+        is_usual = first.converged and ((lambdas > TINY) & (lambdas <= 1)).all()
+        starts = [] if is_usual else [logit / 2]
+        if (np.abs(lambdas) < TINY).any():
+            starts.append(-logit / 2)
+        for k in np.flatnonzero(is_lambda):
+            mirrored = first.params.copy()
+            mirrored[k] *= -1
+            if self.loglike(mirrored) > first.evaluation.loglike:
+                starts.append(mirrored)
+        return starts
 
     def _findings(self, optimum: Optimum, search: Search) -> Findings:
         findings = Findings()

@@ -28,4 +28,4 @@ class NestedResults(LikelihoodResults):
 
     def _further_tables(self, alpha: float) -> list[pd.DataFrame]:
         table = self.lambda_tests().set_axis(["coef", "std err", "z", "P>|z|", "in (0, 1]"], axis=1)
-        return [table.rename_axis("H0: lambda = 1")] if len(table) else []
+        return [table.rename(index="H0: {} = 1".format)] if len(table) else []
