@@ -63,3 +63,11 @@ def describe_persons(
     # Larger blocks for many populations, or calling them would take longer than they work.
     blocks = person_blocks(data, n_tastes // int(np.sqrt(len(populations))))
     return np.concatenate(list(in_threads(work, blocks)), axis=1)
+
+
+def pool(means: Array, sds: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """Over persons: the mean of their means, the sd between them, and the sd within them."""
+    weights = weights[: len(means)] if len(means) > 1 else np.ones(1)
+    mean = np.average(means, axis=0, weights=weights)
+    between, within = np.average([(means - mean) ** 2, sds**2], axis=1, weights=weights)
+    return mean, np.sqrt(between), np.sqrt(within)

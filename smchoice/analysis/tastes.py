@@ -18,8 +18,12 @@ Rule = Callable[[ChoiceData, Array, Array], tuple[Array, Array]]
 
 
 def logit_rule(data: ChoiceData, beta: Array, weights: Array) -> tuple[Array, Array]:
-    """The logit formula in NumPy, for a few tastes that all persons share."""
-    probability, logsum = softmax(np.einsum("kr,kj->rj", beta[0], data.relative), data.task_starts)
+    """The logit formula in NumPy, for a few tastes."""
+    if len(beta) == 1:
+        utility = np.einsum("kr,kj->rj", beta[0], data.relative)
+    else:
+        utility = np.einsum("rkj,kj->rj", spread(beta.T, data.person_rows), data.relative)
+    probability, logsum = softmax(utility, data.task_starts)
     by_task = weights.T if len(weights) == 1 else spread(weights.T, data.person_starts)
     by_row = weights.T if len(weights) == 1 else spread(by_task, data.task_starts)
     return (probability * by_row).sum(axis=0), (logsum * by_task).sum(axis=0)
@@ -68,6 +72,12 @@ class Population(Protocol):
     def conditional(self, data: ChoiceData, persons: Array) -> Tastes:
         """The tastes of these persons in ``data``, given their choices."""
 
+    def money(self, k: int) -> str:
+        """How the marginal utility of column ``k`` varies, which decides if one can divide by it.
+
+        "fixed"; "away from zero", so that its reciprocal has a mean; or "near zero".
+        """
+
 
 @dataclass(frozen=True)
 class CommonTastes:
@@ -83,6 +93,9 @@ class CommonTastes:
 
     def conditional(self, data: ChoiceData, persons: Array) -> Tastes:
         return self.tastes(data)
+
+    def money(self, k: int) -> str:
+        return "fixed"
 
 
 def person_blocks(data: ChoiceData, n_tastes: int) -> list[Array]:

@@ -74,27 +74,23 @@ def newton_step(at: Evaluation, space: Space) -> Step:
     return Step(space.basis @ (axes @ move), distance, is_concave)
 
 
-def _is_finite(at: Evaluation) -> bool:
+def is_finite(at: Evaluation) -> bool:
+    """Whether the log-likelihood and its derivatives are all numbers."""
     return bool(np.isfinite(at.loglike) and np.isfinite(at.score + at.hessian).all())
 
 
-def newton(
-    likelihood: Likelihood,
-    start: Array,
-    search: Search,
-    tolerance: float = 1e-7,
-    refresh: Callable[[Array], Likelihood] | None = None,
-    at: Evaluation | None = None,
-) -> Optimum:
-    """Climb until the maximum is less than ``tolerance`` standard errors away.
-
-    ``refresh`` replaces the likelihood after each step, for approximations that are best near
-    where they were made. ``at`` is the evaluation at the start, if that is known.
-    """
-    space, params, reach = search.space, start, 2.0
-    at = at or likelihood(params, HESSIAN)
-    if not _is_finite(at):
+def check_start(at: Evaluation) -> None:
+    """Refuse a start from which no search can tell where to go."""
+    if not is_finite(at):
         raise ChoiceDataError("The log-likelihood is not finite at start_params. Start elsewhere.")
+
+
+def newton(
+    likelihood: Likelihood, start: Array, search: Search, tolerance: float = 1e-7
+) -> Optimum:
+    """Climb until the maximum is less than ``tolerance`` standard errors away."""
+    space, params, at, reach = search.space, start, likelihood(start, HESSIAN), 2.0
+    check_start(at)
     maxiter = 200 if search.maxiter is None else search.maxiter
     for iteration in range(maxiter + 1):
         step = newton_step(at, space)
@@ -106,7 +102,7 @@ def newton(
         rounding = 4e-15 * abs(at.loglike)
         for attempt in range(40):
             # The full step nearly always holds, so ask for its derivatives at once.
-            order = HESSIAN if attempt == 0 and refresh is None else VALUE
+            order = HESSIAN if attempt == 0 else VALUE
             trial = likelihood(params + share * step.change, order)
             gain = trial.loglike - at.loglike
             if gain >= 1e-4 * share * step.distance**2 - rounding:
@@ -116,10 +112,8 @@ def newton(
             break
         reach = max(reach, 2 * share * length) if attempt == 0 else max(share * length, 0.5)
         moved = params + share * step.change
-        if refresh is not None:
-            likelihood = refresh(moved)
         trial = trial if order == HESSIAN else likelihood(moved, HESSIAN)
-        if not _is_finite(trial):
+        if not is_finite(trial):
             break
         params, at = moved, trial
         if search.callback is not None:

@@ -216,7 +216,7 @@ def integrate(
             if (group + 1) * 2 == n_groups or group + 1 == n_groups:
                 half = int(group + 1 < n_groups)
                 out.loglikes[half, i] = level + math.log(mass * (1 + half))
-                for p in range(len(entries)):
+                for p in range(len(entries) if order > 0 else 0):
                     k, j = entries[p, 0], entries[p, 1]
                     out.scores[half, i, p] = moments[k, j] / mass - b[k, j]
 

@@ -10,9 +10,6 @@ from smchoice.arrays import Array
 from smchoice.kernels.compile import helper, kernel
 from smchoice.kernels.lanes import LANES, fill, load_group, log, sqrt, store_group
 
-# The proposal's centre is this much wider than that of a normal with the same root.
-WIDTH = 1.05
-
 
 @intrinsic
 def _reverse_bits(context: Any, word: Any) -> Any:
@@ -54,12 +51,11 @@ def place(
     """Draw each person's nodes ``z = centre + root @ e``, and weight them back to the normal.
 
     For ``x`` uniform on (-1, 1), ``e`` is proportional to ``x / (1 - x^2)^(1/4)``. That is close
-    to normal in the middle and has the tails of Student's t with 4 degrees of freedom, for the
+    to standard normal in the middle and has the tails of Student's t with 4 degrees of freedom, for the
     price of two square roots. The log weights still lack ``log |det root|``.
     """
     n_random, n_draws = nodes.shape[1], nodes.shape[2]
-    stretch = WIDTH * math.sqrt(math.pi / 2)
-    constant = n_random * math.log(WIDTH) - math.log(n_draws)
+    stretch, log_count = math.sqrt(math.pi / 2), math.log(n_draws)
     e = np.empty((n_random, LANES))
     for i in range(len(nodes)):
         own = nodes[i]
@@ -78,4 +74,4 @@ def place(
                     z += roots[i, j, m] * load_group(e, m, 0)
                 store_group(own, j, group, z)
                 squares += z * z
-            store_group(log_weights, i, group, log(jacobian) - 0.5 * squares + constant)
+            store_group(log_weights, i, group, log(jacobian) - 0.5 * squares - log_count)

@@ -24,7 +24,10 @@ from smchoice.mixing.simulation import blocks_of, integrate, panel_of, posterior
 from smchoice.parallel import in_threads
 
 FEWEST_DRAWS = 2 * LANES
-PILOT = 4
+# A proposal that is too narrow costs far more than one that is too wide; a pilot must explore.
+WIDENING, PILOT_WIDENING = 1.12, 1.3
+MAX_PILOT_DRAWS, MAX_PILOT_ROUNDS = 2048, 5
+SURPRISE = 0.6
 
 
 class Proposals(NamedTuple):
@@ -36,12 +39,17 @@ class Proposals(NamedTuple):
     resistance: Array
 
 
+def whole_groups(n_draws: int) -> int:
+    """The number rounded up, so that each half of the draws fills its groups of lanes."""
+    return -(-n_draws // FEWEST_DRAWS) * FEWEST_DRAWS
+
+
 def _transposed(matrices: Array) -> Array:
     return matrices.swapaxes(-1, -2)
 
 
-def _proposals(centre: Array, covariance: Array, resistance: Array) -> Proposals:
-    root = np.linalg.cholesky(covariance)
+def _proposals(centre: Array, covariance: Array, resistance: Array, widening: float) -> Proposals:
+    root = widening * np.linalg.cholesky(covariance)
     return Proposals(centre, root, np.log(np.einsum("ijj->ij", root)).sum(axis=1), resistance)
 
 
@@ -91,20 +99,29 @@ def fit_proposals(
     find_modes(panel, persons, mixture, *room, centre, hessian, precision)
     covariance, resistance = _inverse(precision), np.zeros((count, size, n_random))
 
-    n_pilot = min(n_draws // PILOT // FEWEST_DRAWS * FEWEST_DRAWS, 2048)
-    if n_pilot:
-        pilot = place(_proposals(centre, covariance, resistance), persons, n_pilot, (seed, 1))
-        found = integrate(panel, persons, mixture, pilot, GAUSS_NEWTON)
+    n_pilot = min(n_draws // 4 // FEWEST_DRAWS * FEWEST_DRAWS, MAX_PILOT_DRAWS)
+    unsettled = np.arange(count if n_pilot else 0)
+    for attempt in range(1, MAX_PILOT_ROUNDS + 1):
+        if not len(unsettled):
+            break
+        i, before = unsettled, covariance[unsettled]
+        proposals = _proposals(centre[i], before, resistance[i], PILOT_WIDENING)
+        pilot = place(proposals, persons[i], n_pilot, (seed, attempt))
+        found = integrate(panel, persons[i], mixture, pilot, GAUSS_NEWTON)
         weights = posterior_weights(found)[:, None, :]
-        # The mode counts as a few draws, so that a poor pilot cannot spoil the proposal.
+        # What was known counts as a few draws, so that a poor pilot cannot spoil the proposal.
         effective = 1 / (weights @ _transposed(weights))
-        trust = effective / (effective + 2 * n_random)
-        deviation = pilot.z - centre[:, :, None]
+        trust = effective / (effective + n_random)
+        deviation = pilot.z - centre[i, :, None]
         shift = trust * (deviation @ _transposed(weights))
-        second = (deviation * weights) @ _transposed(deviation)
-        covariance = trust * second + (1 - trust) * covariance - shift @ _transposed(shift)
-        centre, hessian = centre + shift[..., 0], trust * found.curvature + (1 - trust) * hessian
-    return _proposals(centre, covariance, _resistance(hessian, mixture))
+        second = trust * ((deviation * weights) @ _transposed(deviation)) + (1 - trust) * before
+        centre[i] += shift[..., 0]
+        covariance[i] = second - shift @ _transposed(shift)
+        hessian[i] += trust * (found.curvature - hessian[i])
+        # A pilot that found much more spread than expected may not have found all of it.
+        excess = np.einsum("ijj->i", np.linalg.solve(before, second)) - n_random
+        unsettled = i[excess > SURPRISE * np.sqrt(n_random)]
+    return _proposals(centre, covariance, _resistance(hessian, mixture), WIDENING)
 
 
 def follow(proposals: Proposals, anchor: Mixture, mixture: Mixture) -> Proposals:
@@ -150,7 +167,7 @@ class CentredDraws:
             near = None if self.near is None else self.near[persons]
             return fit_proposals(panel, persons, self.anchor, self.n_draws, self.seed, near)
 
-        parts = in_threads(work, blocks_of(self.data, FEWEST_DRAWS + self.n_draws // PILOT))
+        parts = in_threads(work, blocks_of(self.data, FEWEST_DRAWS + self.n_draws // 4))
         return Proposals(*map(np.concatenate, zip(*parts, strict=True)))
 
     def nodes(self, persons: Array, mixture: Mixture) -> Nodes:

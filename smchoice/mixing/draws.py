@@ -80,20 +80,17 @@ class PlainDraws:
     ----------
     kind : str or ndarray
         One of `KINDS`, or the user's standard normals, (persons, draws, random coefficients).
-    signs : ndarray
-        For each random coefficient, 1, or -1 if its draws are mirrored. A simulated likelihood
-        depends on the sign of an sd, and mirroring is how a negative one is reported.
     """
 
     kind: str | Array
     n_draws: int
     seed: int
-    signs: Array
+    n_random: int
     n_persons: int
 
     def _normals(self, persons: Array) -> Array:
         """Shape (persons, random coefficients, draws). Seeded kinds come in independent halves."""
-        size, count, half = len(self.signs), self.n_draws, (self.n_draws + 1) // 2
+        size, count, half = self.n_random, self.n_draws, (self.n_draws + 1) // 2
         if not isinstance(self.kind, str):
             return self.kind[persons].transpose(0, 2, 1)
         if self.kind == "halton":
@@ -123,8 +120,8 @@ class PlainDraws:
         return len(self._log_weights)
 
     def _padded(self, persons: Array) -> Array:
-        z, half = np.zeros((len(persons), len(self.signs), self.width)), (self.n_draws + 1) // 2
-        normals = self._normals(persons) * self.signs[:, None]
+        z, half = np.zeros((len(persons), self.n_random, self.width)), (self.n_draws + 1) // 2
+        normals = self._normals(persons)
         z[..., :half] = normals[..., :half]
         z[..., self.width // 2 :][..., : self.n_draws - half] = normals[..., half:]
         return z
@@ -132,7 +129,7 @@ class PlainDraws:
     @cached_property
     def kept(self) -> Array | None:
         """Everyone's nodes, if they are few enough to keep."""
-        n_values = self.n_persons * len(self.signs) * self.width
+        n_values = self.n_persons * self.n_random * self.width
         if n_values > KEPT_VALUES:
             return None
         blocks = np.array_split(

@@ -150,6 +150,22 @@ class Mixing:
         is_free_of_units = [bool(family and family.is_logarithmic) for family in families]
         return np.where(is_free_of_units, 1.0, coefficient_scales)[self.entries[:, 0]]
 
+    def metric(self, params: Array, scales: Array) -> Array:
+        """A step's squared length: how much it changes the distribution, relative to its spread.
+
+        Steps that are short in these terms cannot collapse the covariance on the way, where the
+        Cholesky factor has false summits. They are the steps that the EM algorithm would take.
+        """
+        rows, columns = self.entries.T
+        loadings, units = self.unpack(params)[1], np.diag(scales[: len(self.names)] ** -2.0)
+        of_means, of_loadings = (
+            np.linalg.inv(loadings @ loadings.T + floor * units) for floor in (1, 0.01)
+        )
+        is_mean, pairs = columns == len(self.random), np.ix_(rows, rows)
+        return np.where(is_mean, of_means[pairs], of_loadings[pairs]) * (
+            columns[:, None] == columns
+        )
+
     def start(self, coefficients: Array, se: Array, coefficient_scales: Array) -> Array:
         """Starting values from the conditional logit's estimates, with spreads well off zero.
 

@@ -1,12 +1,13 @@
 """Running the kernels over persons: the simulated likelihood, and conditional distributions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 
 from smchoice.arrays import Array
 from smchoice.data.choice_data import ChoiceData
+from smchoice.estimation.likelihood import Evaluation
 from smchoice.kernels import integrate as kernels
 from smchoice.kernels.integrate import Integrals, Nodes
 from smchoice.kernels.lanes import LANES
@@ -62,7 +63,7 @@ def integrate(
     n_persons, n_params, size = len(persons), len(entries), len(mixture.mean)
     out = Integrals(
         loglikes=np.empty((2, n_persons)),
-        scores=np.empty((2, n_persons, n_params)),
+        scores=np.zeros((2, n_persons, n_params)),
         hessian=np.zeros((n_params, n_params)),
         posterior=np.empty((0 if n_params else n_persons, nodes.z.shape[2])),
         curvature=np.empty((n_persons * (order == GAUSS_NEWTON), size, size)),
@@ -87,12 +88,16 @@ def coefficients(mixture: Mixture, z: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Simulated:
-    """The persons' log-likelihoods and scores, from all draws and from the first half."""
+class Simulated(Evaluation):
+    """An evaluation, and what the first half of each person's draws gives alone."""
 
-    loglikes: Array
-    scores: Array
-    hessian: Array
+    half_loglikeobs: Array
+    half_score_obs: Array
+
+    def mirrored(self, signs: Array) -> "Simulated":
+        """The derivatives by the parameters times these signs."""
+        scores = {name: getattr(self, name) * signs for name in ("score_obs", "half_score_obs")}
+        return replace(self, hessian=self.hessian * np.outer(signs, signs), **scores)
 
 
 def simulate_likelihood(
@@ -110,7 +115,8 @@ def simulate_likelihood(
     for persons, part in zip(blocks, in_threads(work, blocks), strict=True):
         loglikes[:, persons], scores[:, persons] = part.loglikes, part.scores
         hessian += part.hessian
-    return Simulated(loglikes, scores, hessian + np.tril(hessian, -1).T)
+    hessian += np.tril(hessian, -1).T
+    return Simulated(weights, loglikes[0], scores[0], hessian, loglikes[1], scores[1])
 
 
 def compiled_rule(data: ChoiceData, beta: Array, weights: Array) -> tuple[Array, Array]:

@@ -1,0 +1,297 @@
+"""The mixed logit, by maximum simulated likelihood."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, cast
+
+import numpy as np
+
+from smchoice.arrays import Array
+from smchoice.errors import ChoiceDataError, a_few, check_count, check_option
+from smchoice.estimation import wtp_space
+from smchoice.estimation.conclusion import Findings
+from smchoice.estimation.constraints import Space
+from smchoice.estimation.covariance import invert
+from smchoice.estimation.likelihood import Evaluation
+from smchoice.estimation.logit import fit_logit
+from smchoice.estimation.optimiser import Optimum, Search
+from smchoice.mixing.centring import whole_groups
+from smchoice.mixing.draws import KINDS, PlainDraws
+from smchoice.mixing.parameters import Mixing
+from smchoice.mixing.population import MixedTastes
+from smchoice.mixing.search import (
+    MOST_DRAWS,
+    Climb,
+    Found,
+    SimulatedLikelihood,
+    SimulationError,
+    make_draws,
+)
+from smchoice.mixing.simulation import Simulated
+from smchoice.models.likelihood import LikelihoodModel, Solution
+from smchoice.parallel import in_jobs
+from smchoice.results.mixed import MixedResults
+
+MAX_DRAWS = 1_000_000
+UNFITTED_DRAWS = 1024
+
+
+class MixedLogit(LikelihoodModel):
+    r"""The mixed logit, in which coefficients vary over persons.
+
+    A person's likelihood is the probability of all that person's choices, averaged over the
+    population's distribution of coefficients:
+
+    .. math:: L_i = \int \prod_t P_{it}(\beta) \, f(\beta \mid \theta) \, d\beta
+
+    Without ``person``, every task has its own coefficients.
+
+    Parameters
+    ----------
+    endog, exog, task, person, alt, available, outside_option, weights, freq_weights, missing
+        See `from_formula`, which is the usual way in.
+    random : list or dict
+        The columns or whole terms whose coefficients vary: a list if all are normal, or
+        ``{name: distribution}`` with "normal", "lognormal", "neg_lognormal", "censored_normal",
+        "uniform" or "triangular".
+    correlated : bool or list
+        True, or those of the random coefficients that are correlated.
+    draws : {"adaptive", "sobol", "halton", "mlhs", "random"} or ndarray
+        Adaptive draws are centred on each person, and are far the most accurate. "halton" is the
+        sequence of mlogit and xlogit. An array holds standard normals of shape (persons, draws,
+        random coefficients), persons in the order of their ids and coefficients in design order.
+    n_draws : int, optional
+        Draws a person. The default is as many as accuracy needs, up to 32,768. Adaptive draws
+        are rounded up to a multiple of 64.
+    seed : int
+    wtp_space : str, optional
+        The price column. Utility is then ``scale * (x'w - price)``; ``"scale"`` may be random.
+
+    Notes
+    -----
+    ``fit`` also takes ``n_starts``: that many searches, from scattered starts, of which the best
+    is kept. The results' ``optima`` lists where they ended.
+
+    Examples
+    --------
+    >>> model = smc.MixedLogit.from_formula(
+    ...     "choice ~ brand + price", smc.datasets.laptops(), task="task", person="id",
+    ...     random={"brand": "normal", "price": "neg_lognormal"},
+    ... )
+    >>> model.fit().conditional_means()
+    """
+
+    _title = "Mixed Logit"
+    _by_person = True
+    results_class = MixedResults
+
+    def _specify(  # type: ignore[override]
+        self,
+        *,
+        random: Any,
+        correlated: Any = False,
+        draws: Any = "adaptive",
+        n_draws: int | None = None,
+        seed: int = 0,
+        wtp_space: str | None = None,
+    ) -> None:
+        self._use_wtp_space(wtp_space)
+        names = self.coefficient_names
+        self.mixing = Mixing.parse(names, self._positions, random, correlated, self._price)
+        self._name_parameters(self.mixing.param_names)
+        self.seed = check_count("seed", seed, 0, 2**63 - 1)
+        self.n_draws = None if n_draws is None else check_count("n_draws", n_draws, 2, MAX_DRAWS)
+        if isinstance(draws, str):
+            check_option("draws", draws, ["adaptive", *KINDS])
+            self.draws: str | Array = draws
+        else:
+            self.draws = self._own_draws(draws)
+            self.n_draws = self.draws.shape[1]
+        if self._is_adaptive and self.n_draws:
+            self.n_draws = whole_groups(self.n_draws)
+        # What a fit settles, in its own copy of the model; see `_evaluate`.
+        self._settled: dict[str, Any] = {}
+
+    def _positions(self, name: str, keyword: str) -> list[int]:
+        if name == "scale" and self._price is not None:
+            return [self._price]
+        return self.design.positions(name, keyword)
+
+    def _own_draws(self, draws: Any) -> Array:
+        draws, n_random = np.array(draws, dtype=float), len(self.mixing.random)
+        n_persons = len(draws) if self._choices is None else self.choices.n_persons
+        fits = draws.ndim == 3 and draws.shape[::2] == (n_persons, n_random) and draws.shape[1] > 1
+        if not fits or self.n_draws not in (None, draws.shape[1]) or not np.isfinite(draws).all():
+            raise ChoiceDataError(
+                f"draws must be a name, or finite standard normals of shape ({n_persons} persons, "
+                f"{self.n_draws or 'several'} draws, {n_random} random coefficients); the shape is "
+                f"{draws.shape}."
+            )
+        return draws
+
+    @property
+    def _is_adaptive(self) -> bool:
+        return isinstance(self.draws, str) and self.draws == "adaptive"
+
+    def _options(self) -> dict[str, Any]:
+        names = self.mixing.names
+        return {
+            "random": {names[k]: family for k, family in self.mixing.random.items()},
+            "correlated": [names[k] for k in self.mixing.correlated],
+            "draws": self.draws,
+            "n_draws": self.n_draws,
+            "seed": self.seed,
+            "wtp_space": self.wtp_space,
+            "settled": self._settled,
+        }
+
+    def _respecify(self, options: dict[str, Any]) -> None:
+        settled = options.pop("settled")
+        self._specify(**options)
+        self._settled = settled
+
+    @cached_property
+    def _logit(self) -> tuple[Array, Array, Array]:
+        """The conditional logit's coefficients, their standard errors and their natural units."""
+        data, price = self.choices, self._price
+        optimum = fit_logit(data, self.design.names)
+        se = np.sqrt(np.diag(invert(-optimum.evaluation.hessian, np.diag(1 / data.scales)).matrix))
+        scales = wtp_space.wtp_scales(data.scales, price, optimum.params)
+        return wtp_space.to_wtp_space(optimum.params, price), se * data.scales / scales, scales
+
+    @property
+    def _scales(self) -> Array:
+        return self.mixing.scales(self.choices.scales if self._price is None else self._logit[2])
+
+    @property
+    def _floors(self) -> Array:
+        return np.where(np.isin(np.arange(self.nparams), self.mixing.diagonal), 0, -np.inf)
+
+    @property
+    def _draw_count(self) -> int:
+        return self._settled.get("n_draws") or self.n_draws or UNFITTED_DRAWS
+
+    def _likelihood_at(self, anchor: Array) -> SimulatedLikelihood:
+        data, mixing = self.choices, self.mixing
+        draws = make_draws(data, mixing, self.draws, self._draw_count, self.seed, anchor)
+        return SimulatedLikelihood(data, self._weights, mixing, draws)
+
+    @cached_property
+    def _own_likelihood(self) -> SimulatedLikelihood:
+        return self._likelihood_at(self._settled.get("anchor", np.zeros(self.nparams)))
+
+    def _evaluate(self, params: Array, order: int) -> Evaluation:
+        """The likelihood under the draws that the fit ended with.
+
+        Adaptive draws serve near the parameters that they were fitted at. Elsewhere they are
+        fitted at the nearest point of a grid, so that the derivatives stay exact there too.
+        """
+        signs, scales = self._settled.get("signs", np.ones(self.nparams)), self._scales
+        params, anchor = params * signs, self._settled.get("anchor", np.inf)
+        if not self._is_adaptive or np.abs((params - anchor) * scales).max() < 1:
+            at = self._own_likelihood(params, order)
+        else:
+            at = self._likelihood_at(np.round(params * scales * 8) / (scales * 8))(params, order)
+        return at.mirrored(signs)
+
+    def _at(self, params: Array) -> MixedTastes:
+        if self._is_adaptive or self._choices is None:
+            size = min(max(self._draw_count, 512), 4096)
+            return MixedTastes(self.mixing, params, size, self.seed)
+        plain, params = self._own_likelihood.draws, params * self._settled.get("signs", 1)
+        assert isinstance(plain, PlainDraws)
+        return MixedTastes(self.mixing, params, plain.width, self.seed, plain, self._choices)
+
+    def _solve(self, search: Search, n_starts: int = 1) -> Solution:
+        n_starts = check_count("n_starts", n_starts, 1, 10_000)
+        usual = self.mixing.start(*self._logit)
+        first = usual if search.start is None else search.start
+        if n_starts == 1:
+            found = [self._climb(search, first, search.start is None)]
+        else:
+            # Scattered signs matter: under plain draws each pattern has its own maximum.
+            noise = np.random.default_rng(self.seed).normal(size=(n_starts - 1, self.nparams))
+            is_spread = np.arange(self.nparams) >= len(self.mixing.names)
+            scattered = np.where(is_spread, 0, first) + noise / self._scales
+            jobs = [(first, search.start is None), *((start, False) for start in scattered)]
+            quiet = replace(search, callback=None)
+            found = in_jobs(lambda job: self._climb(quiet, *job), jobs, "Starts", search.disp)
+        found.sort(key=lambda f: (not f.optimum.converged, -f.optimum.evaluation.loglike))
+        optimum, n_draws, anchor = found[0]
+        error, signs = (
+            SimulationError.of(optimum.evaluation, search.space),
+            self.mixing.signs(optimum.params),
+        )
+        model = self._with_data(self.choices)
+        model._settled = {"n_draws": n_draws, "anchor": anchor, "signs": signs}
+        optimum = optimum._replace(
+            params=optimum.params * signs,
+            evaluation=cast(Simulated, optimum.evaluation).mirrored(signs),
+        )
+        findings = self._findings(optimum, error, n_draws, search.space)
+        findings.extras["optima"] = _distinct(found, 0.01 + 4 * error.loglike * self._is_adaptive)
+        if n_starts > 1:
+            counts = findings.extras["optima"]["n_starts"]
+            findings.notes.append(
+                f"{counts[0]} of {n_starts} starts reached this maximum; distinct end points: {len(counts)}."
+            )
+        return Solution(model, optimum, findings)
+
+    def _climb(self, search: Search, start: Array, is_usual: bool) -> Found:
+        data, mixing = self.choices, self.mixing
+        climb = Climb(data, self._weights, mixing, self.draws, self.n_draws, self.seed, search)
+        return climb.run(start, approach=is_usual or self._is_adaptive)
+
+    def _findings(
+        self, optimum: Optimum, error: SimulationError, n_draws: int, space: Space
+    ) -> Findings:
+        findings = Findings(extras={"simulation_error": error.spread, "llf_error": error.loglike})
+        if not optimum.converged:
+            return findings
+        # The likelihood is even in an sd, so its slope at zero says nothing, and Wald's theory fails.
+        diagonal = self.mixing.diagonal
+        at_zero = diagonal[(optimum.params < 0.25 * error.se)[diagonal] & ~space.is_fixed[diagonal]]
+        if len(at_zero):
+            names = [self.exog_names[p] for p in at_zero]
+            is_singular = any(name.startswith("chol.") for name in names)
+            findings.untrusted = at_zero.tolist()
+            findings.problems.append(
+                f"{a_few(names)}: at zero, the edge of its range, so it has no standard error. "
+                + (
+                    "The covariance is singular: correlate fewer coefficients."
+                    if is_singular
+                    else "The data show no such variation: make the coefficient fixed."
+                )
+            )
+        if error.share > 0.1 and self.n_draws is None:
+            findings.problems.append(
+                f"At {n_draws:,} draws (the limit is {MOST_DRAWS:,}) the simulation error is still "
+                f"{error.share:.2f} standard errors. Use draws='adaptive', or a larger n_draws."
+            )
+        elif error.share > 0.1:
+            findings.notes.append(
+                "The simulation error is not small beside the standard errors, and its bias may be "
+                "larger. The default draws and n_draws would remove it."
+            )
+        return findings
+
+    def _refit_resample(self, *args: Any) -> Array | None:
+        params = super()._refit_resample(*args)
+        return None if params is None else params * self.mixing.signs(params)
+
+
+def _distinct(found: list[Found], tolerance: float) -> dict[str, list[Any]]:
+    """The sorted searches' end points, with those of the same height counted together."""
+    table: dict[str, list[Any]] = {"llf": [], "converged": [], "n_starts": []}
+    for optimum, _, _ in found:
+        llf, converged = optimum.evaluation.loglike, bool(optimum.converged)
+        if (
+            table["llf"]
+            and table["llf"][-1] - llf < tolerance
+            and table["converged"][-1] == converged
+        ):
+            table["n_starts"][-1] += 1
+        else:
+            for column, value in zip(table.values(), (llf, converged, 1), strict=True):
+                column.append(value)
+    return table

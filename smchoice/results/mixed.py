@@ -1,0 +1,97 @@
+"""The mixed logit's results."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from smchoice.analysis.uncertainty import delta_method
+from smchoice.mixing.description import STATISTICS, describe
+from smchoice.results.likelihood import LikelihoodResults
+
+POOLED_DRAWS = 64
+
+
+class MixedResults(LikelihoodResults):
+    """The results of `MixedLogit`.
+
+    ``params`` holds the means under the columns' names, then ``sd.<column>``, then
+    ``chol.<row>.<column>`` for correlated coefficients. They describe the underlying normals.
+    """
+
+    @property
+    def n_draws(self) -> int:
+        """The number of draws a person."""
+        return self.model._draw_count
+
+    @property
+    def simulation_error(self) -> pd.Series:
+        """How much each estimate would vary, as a standard deviation, with other draws."""
+        return self._series(self._fit.extras["simulation_error"])
+
+    @property
+    def optima(self) -> pd.DataFrame:
+        """Where the starts ended, best first: ``llf``, ``converged`` and ``n_starts``."""
+        return pd.DataFrame(self._fit.extras["optima"])
+
+    @property
+    def cov_re(self) -> pd.DataFrame:
+        """The covariance of the random coefficients' underlying normals."""
+        names = self.model.mixing.random_names
+        return pd.DataFrame(self.model.mixing.covariance(self._fit.params), names, names)
+
+    def random_summary(self) -> pd.DataFrame:
+        """The distribution of each random coefficient, on the coefficient's own scale.
+
+        Returns
+        -------
+        DataFrame
+            A row for each. The columns are ``mean``, ``median``, ``sd``, ``share_positive`` and
+            ``corr.<name>`` for each correlated coefficient. Each is followed by its standard
+            error, such as ``sd_se``.
+        """
+        mixing, fit = self.model.mixing, self._fit
+        values, se = delta_method(lambda params: describe(mixing, params), fit.params, fit.cov)
+        for j, (k, position) in enumerate(zip(mixing.random, mixing.diagonal, strict=True)):
+            is_own_sd = k not in mixing.correlated[1:]
+            if position in fit.untrusted and is_own_sd:
+                se[j, 2:] = se[:, len(STATISTICS) + j] = np.nan
+        labels = STATISTICS + [f"corr.{name}" for name in mixing.random_names]
+        is_shown = [True] * len(STATISTICS) + [k in mixing.correlated for k in mixing.random]
+        table = {}
+        for c in np.flatnonzero(is_shown):
+            table |= {labels[c]: values[:, c], f"{labels[c]}_se": se[:, c]}
+        return pd.DataFrame(table, mixing.random_names)
+
+    def _pooled_populations(self, parameter_uncertainty: bool) -> list[Any]:
+        if not parameter_uncertainty:
+            return [self._population()]
+        populations: list[Any] = self._plausible_populations(POOLED_DRAWS)
+        return [population.rough(seed) for seed, population in enumerate(populations)]
+
+    def _facts(self) -> list[tuple[str, str]]:
+        kind = self.model.draws if isinstance(self.model.draws, str) else "given"
+        share = (self.simulation_error / self.bse.replace(0, np.nan)).max()
+        facts = super()._facts()
+        facts[0] = ("Method", "Simulated ML")
+        facts.insert(4, ("Draws", f"{self.n_draws:,} {kind}"))
+        facts.insert(5, ("Simulation Error", f"{share:.3f} s.e."))
+        return facts
+
+    def _further_tables(self, alpha: float) -> list[pd.DataFrame]:
+        mixing = self.model.mixing
+        if not mixing.correlated and set(mixing.random.values()) == {"normal"}:
+            return []
+        table = self.random_summary()[
+            ["mean", "mean_se", "median", "sd", "sd_se", "share_positive"]
+        ]
+        table.columns = pd.Index(["mean", "std err", "median", "sd", "std err", "share > 0"])
+        return [table.rename_axis("Own scale")]
+
+    def _notes(self) -> list[str]:
+        mixing = self.model.mixing
+        families = {mixing.names[k]: mixing.distribution_of(k) for k in mixing.random}
+        meanings = [
+            f"{name} is {f.name}: {f.meaning}." for name, f in families.items() if f.meaning
+        ]
+        return super()._notes() + meanings
