@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from smchoice.arrays import Array
 from smchoice.data.choice_data import ChoiceData
@@ -24,8 +23,7 @@ def resample(data: ChoiceData, by_person: bool, rng: np.random.Generator) -> Cho
         copies, counts = counts[data.person_starts[:-1]], np.ones(data.n_tasks)
     drawn = rng.multinomial(int(copies.sum()), copies / copies.sum())
     counts = counts * np.repeat(drawn, np.diff(data.person_starts))
-    # A worker needs neither the persons who were not drawn nor the caller's table.
-    return replace(data, counts=counts, frame=pd.DataFrame()).take_persons(np.flatnonzero(drawn))
+    return replace(data, counts=counts).take_persons(np.flatnonzero(drawn))
 
 
 def bootstrap(

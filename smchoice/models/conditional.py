@@ -4,13 +4,47 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+import pandas as pd
+
+from smchoice.analysis.iia import hausman_mcfadden
 from smchoice.analysis.tastes import CommonTastes
 from smchoice.arrays import Array
+from smchoice.errors import ChoiceDataError
 from smchoice.estimation import wtp_space
 from smchoice.estimation.likelihood import Evaluation
 from smchoice.estimation.logit import fit_logit, logit_likelihood
 from smchoice.estimation.optimiser import Search, maximise
 from smchoice.models.likelihood import LikelihoodModel, Solution
+from smchoice.results.likelihood import LikelihoodResults
+
+
+class ConditionalLogitResults(LikelihoodResults):
+    """The results of a conditional logit: those of every likelihood model, and a test of IIA."""
+
+    def hausman_mcfadden(self, drop: Any) -> pd.Series:
+        """Test the independence of irrelevant alternatives.
+
+        If it holds, leaving out some alternatives, and the tasks in which they were chosen,
+        changes the estimates only by chance. Both covariances are inverse Hessians, whatever
+        ``cov_type`` is. The statistic can be negative, which is no evidence against the model.
+
+        Parameters
+        ----------
+        drop : label or list of labels
+            The alternatives to leave out.
+
+        Returns
+        -------
+        Series
+            ``statistic``, ``df``, ``pvalue`` and ``distribution``.
+        """
+        if self.model.roles.weights is not None or len(self._fit.constraints[1]):
+            raise ChoiceDataError(
+                "The Hausman-McFadden test needs the efficient estimates, so a fit without "
+                "sampling weights or constraints."
+            )
+        drop = list(drop) if pd.api.types.is_list_like(drop) else [drop]
+        return hausman_mcfadden(self.model.choices, self.model.design.names, drop)
 
 
 class ConditionalLogit(LikelihoodModel):
@@ -39,6 +73,7 @@ class ConditionalLogit(LikelihoodModel):
     """
 
     _title = "Conditional Logit"
+    results_class = ConditionalLogitResults
 
     def _specify(self, *, wtp_space: str | None = None) -> None:
         self._use_wtp_space(wtp_space)

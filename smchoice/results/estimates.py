@@ -20,9 +20,10 @@ from smchoice.estimation.covariance import covariance
 from smchoice.estimation.likelihood import HESSIAN, Evaluation
 from smchoice.estimation.profile import profile_intervals
 from smchoice.report.summary import Summary, Summary2
+from smchoice.results.pictures import LikelihoodPictures
 
 
-class Estimates(GenericLikelihoodModelResults, ResultsWrapper):
+class Estimates(LikelihoodPictures, GenericLikelihoodModelResults, ResultsWrapper):
     """Maximum likelihood estimates.
 
     Attributes

@@ -9,6 +9,9 @@ import numpy as np
 import pandas as pd
 
 from smchoice.analysis import prediction
+from smchoice.data import arrays as array_data
+from smchoice.data.choice_data import ChoiceData
+from smchoice.errors import ChoiceDataError
 from smchoice.results.population import PopulationResults
 
 
@@ -44,6 +47,9 @@ class Prediction:
 class PredictionResults(PopulationResults):
     """Probabilities for the estimation sample or for new data."""
 
+    def _past(self, conditional: bool) -> ChoiceData | None:
+        return self.model.choices if conditional else None
+
     def predict(self, data: Any = None, conditional: bool = False, **arrays: Any) -> pd.Series:
         """The probability that each row is chosen.
 
@@ -66,7 +72,7 @@ class PredictionResults(PopulationResults):
             ``outside_option=True``, what a task's rows leave goes to the outside option.
         """
         choices = self.model._read(data, **arrays)
-        past = self.model.choices if conditional else None
+        past = self._past(conditional)
         values = prediction.probabilities(self._population(), choices, past)
         return choices.to_rows(values, "probability")
 
@@ -75,7 +81,7 @@ class PredictionResults(PopulationResults):
     ) -> Prediction:
         """Like `predict`, with standard errors and intervals in its ``summary_frame()``."""
         choices = self.model._read(data, **arrays)
-        past = self.model.choices if conditional else None
+        past = self._past(conditional)
 
         def table(alpha: float) -> pd.DataFrame:
             found = self._estimate(
@@ -87,6 +93,61 @@ class PredictionResults(PopulationResults):
             return pd.DataFrame(columns, choices.frame.index)
 
         return Prediction(table)
+
+    def evaluate(
+        self, data: Any, conditional: bool = False, *, endog: Any = None, **arrays: Any
+    ) -> pd.Series:
+        """How well `predict` foresees the choices in held-out tasks.
+
+        Parameters
+        ----------
+        data : DataFrame
+            Long data with the response. Weights count if their columns are there.
+        conditional, **arrays
+            As in `predict`.
+        endog : array_like, optional
+            For a model built from arrays, the response that goes with the new ``exog``.
+
+        Returns
+        -------
+        Series
+            ``loglike``, the sum over tasks of the log of the chosen row's probability;
+            ``hit_rate``, the share of tasks in which that row was the likeliest;
+            ``loglike_se`` and ``hit_rate_se``, how much they vary between samples of held-out
+            persons; and ``n_tasks``.
+        """
+        if endog is not None:
+            if self.model.formula is not None:
+                raise ChoiceDataError("endog= is for arrays. Put the response column in the data.")
+            data = array_data.exog_frame(data, self.model.design.variables)
+            array_data.add_column(data, endog, "endog", self.model.response.code)
+        choices = self.model._read(data, with_response=True, **arrays)
+        values = prediction.probabilities(self._population(), choices, self._past(conditional))
+        return pd.Series(prediction.accuracy(values, choices))
+
+    def simulate(
+        self, data: Any = None, seed: Any = None, *, conditional: bool = False, **arrays: Any
+    ) -> pd.Series:
+        """New choices from the fitted model. Each person draws one taste for all tasks.
+
+        Parameters
+        ----------
+        data, conditional, **arrays
+            As in `predict`.
+        seed : int or Generator, optional
+            Without one, every call gives other choices.
+
+        Returns
+        -------
+        Series
+            1 for the chosen rows and 0 for the others, to assign as the response column.
+        """
+        choices = self.model._read(data, **arrays)
+        # A stream of its own, in case the caller drew the attributes from the same seed.
+        (rng,) = np.random.default_rng(seed).spawn(1)
+        is_chosen = prediction.simulate(self._population(), choices, self._past(conditional), rng)
+        flags = choices.to_rows(is_chosen, self.model.endog_names)
+        return flags if flags.hasnans else flags.astype(int)
 
     @property
     def fittedvalues(self) -> pd.Series:

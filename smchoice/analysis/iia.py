@@ -1,0 +1,71 @@
+"""Hausman and McFadden's (1984) test of the independence of irrelevant alternatives."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from smchoice.analysis.comparison import chi2_test
+from smchoice.arrays import Array
+from smchoice.data.choice_data import ChoiceData
+from smchoice.errors import ChoiceDataError, check_option
+from smchoice.estimation.logit import fit_logit
+
+
+def _without(data: ChoiceData, drop: list[Any]) -> ChoiceData:
+    """The data less these alternatives, and less the tasks in which one of them was chosen."""
+    if data.alts is None or data.alt_labels is None:
+        raise ChoiceDataError("To drop alternatives they need labels: fit with alt=.")
+    for label in drop:
+        check_option("drop", label, data.alt_labels)
+    is_dropped = data.alt_labels.isin(drop)
+    tasks = np.flatnonzero(~is_dropped[data.alts[data.choices]])
+    if not len(tasks) or not 0 < is_dropped.sum() <= len(is_dropped) - 2:
+        raise ChoiceDataError("Drop at least one alternative, and keep at least two.")
+    data = data.take(tasks, np.arange(len(tasks) + 1), data.task_ids[tasks])
+    assert data.alts is not None
+    keep = ~is_dropped[data.alts]
+    position = np.append(0, np.cumsum(keep))
+    return replace(
+        data,
+        x=data.x[:, keep],
+        task_starts=position[data.task_starts],
+        chosen=position[data.choices],
+        is_outside=data.is_outside[keep],
+        alts=data.alts[keep],
+        source=data.source[keep],
+    )
+
+
+def _identified(x: Array) -> list[int]:
+    """The columns that are no combination of earlier ones."""
+    triangle = np.asarray(np.linalg.qr(x, mode="r"))
+    kept: list[int] = []
+    for k in range(x.shape[1]):
+        if np.linalg.matrix_rank(triangle[:, [*kept, k]], tol=1e-7 * np.sqrt(len(x))) > len(kept):
+            kept.append(k)
+    return kept
+
+
+def hausman_mcfadden(data: ChoiceData, names: list[str], drop: list[Any]) -> pd.Series:
+    """``d' (V_subset - V_full)^-1 d``, with ``d`` the difference between the two estimates.
+
+    The subset identifies only some combinations of the coefficients (without the base
+    alternative, only differences between constants), and those are what is compared.
+    """
+    subset = _without(data, drop)
+    x = subset.relative.T[np.repeat(subset.task_weights > 0, subset.set_sizes)] / data.scales
+    kept = _identified(x)
+    if not kept:
+        raise ChoiceDataError("No variable varies among the remaining alternatives. Drop fewer.")
+    # In natural units, so that the rank of the covariances' difference does not depend on units.
+    combinations = np.linalg.lstsq(x[:, kept], x, rcond=None)[0] * data.scales
+    subset = replace(subset, x=subset.x[kept] / data.scales[kept, None])
+    full, part = fit_logit(data, names), fit_logit(subset, [names[k] for k in kept])
+    difference = part.params - combinations @ full.params
+    cov = np.linalg.inv(-part.evaluation.hessian)
+    cov -= combinations @ np.linalg.solve(-full.evaluation.hessian, combinations.T)
+    values, axes = np.linalg.eigh(cov)
+    counts = np.abs(values) > 1e-9 * np.abs(values).max()
+    return chi2_test(np.sum((difference @ axes)[counts] ** 2 / values[counts]), counts.sum())

@@ -1,0 +1,126 @@
+"""A scenario: the tasks over which shares are averaged, and changes to them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from smchoice.analysis.prediction import Block, by_block
+from smchoice.analysis.tastes import Population
+from smchoice.arrays import Array, spread
+from smchoice.data.choice_data import ChoiceData
+
+
+@dataclass(frozen=True)
+class Change:
+    """A change to some rows of a scenario.
+
+    Attributes
+    ----------
+    rows : ndarray
+        In rising order.
+    shift : ndarray, shape (columns, len(rows))
+        What is added to the design.
+    frame : DataFrame or None
+        The changed table, if the population's tastes depend on what changed.
+    """
+
+    rows: Array
+    shift: Array
+    frame: pd.DataFrame | None = None
+
+    def apply(self, block: Block) -> ChoiceData:
+        """The block's data after the change."""
+        part = slice(*np.searchsorted(self.rows, [block.rows.start, block.rows.stop]))
+        # Starting from differences keeps the digits of a small change to a large level.
+        x = block.data.relative.copy()
+        x[:, self.rows[part] - block.rows.start] += self.shift[:, part]
+        return replace(block.data, x=x)
+
+
+NO_CHANGE = Change(np.empty(0, int), np.empty((1, 0)))
+
+
+@dataclass(frozen=True, eq=False)
+class Scenario:
+    """Long data, or a market offered to every person, with the labels of a table of shares.
+
+    Attributes
+    ----------
+    data : ChoiceData
+    weights : ndarray
+        How much each task counts.
+    products : ndarray
+        For each row, its position in ``labels``.
+    labels : Index or None
+        None for long data whose alternatives have no labels; ``products`` then numbers the rows
+        of each task.
+    segments : ndarray
+        For each task, its position in ``segment_labels``.
+    segment_labels : Index or None
+        None if all tasks form one segment.
+    past : ChoiceData or None
+        The choices on which tastes are conditional.
+    """
+
+    data: ChoiceData
+    weights: Array
+    products: Array
+    labels: pd.Index | None
+    segments: Array
+    segment_labels: pd.Index | None = None
+    past: ChoiceData | None = None
+
+    @cached_property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of segments and of products."""
+        n_products = self.products.max() + 1 if self.labels is None else len(self.labels)
+        return int(self.segments.max()) + 1, int(n_products)
+
+    @cached_property
+    def task_shares(self) -> Array:
+        """The weights, summing to one in each segment."""
+        with np.errstate(invalid="ignore"):
+            return self.weights / np.bincount(self.segments, self.weights)[self.segments]
+
+    @cached_property
+    def goods(self) -> Array:
+        """The rows that have attributes: all but the outside option's."""
+        return np.flatnonzero(~self.data.is_outside)
+
+    def shares(self, population: Population, changes: Sequence[Change] = (NO_CHANGE,)) -> Array:
+        """Average probabilities, of shape (changes, segments, products).
+
+        The average is over persons and over their tastes, never at the average taste.
+        """
+        starts, size = self.data.task_starts, self.shape[0] * self.shape[1]
+        cells = spread(self.segments, starts) * self.shape[1] + self.products
+        weights = spread(self.task_shares, starts)
+
+        def work(block: Block) -> Array:
+            totals = np.empty((len(changes), size))
+            for total, change in zip(totals, changes, strict=True):
+                data = block.data if change is NO_CHANGE else change.apply(block)
+                tastes = block.tastes
+                if change.frame is not None and self.past is None:
+                    tastes = population.tastes(replace(data, frame=change.frame))
+                weighted = weights[block.rows] * tastes.probabilities(data)
+                total[:] = np.bincount(cells[block.rows], weighted, size)
+            return totals
+
+        found = np.sum(by_block(work, population, self.data, self.past), axis=0)
+        return found.reshape(len(changes), *self.shape)
+
+
+def product_index(*levels: pd.Index | None) -> pd.Index:
+    """The index of every combination of these labels, less those that are None."""
+    given = [level for level in levels if level is not None]
+    if len(given) == 1:
+        return given[0]
+    positions = np.indices([len(level) for level in given]).reshape(len(given), -1)
+    taken = [level[where] for level, where in zip(given, positions, strict=True)]
+    return pd.MultiIndex.from_arrays(
+        [level.get_level_values(k) for level in taken for k in range(level.nlevels)]
+    )

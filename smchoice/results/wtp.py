@@ -1,0 +1,98 @@
+"""Willingness to pay."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from smchoice.analysis.tastes import Population
+from smchoice.analysis.uncertainty import draws_table
+from smchoice.analysis.wtp import WillingnessToPay, check_money
+from smchoice.arrays import Array
+from smchoice.errors import ChoiceDataError, check_alpha, check_count, check_option
+from smchoice.parallel import in_threads
+from smchoice.results.population import PopulationResults
+
+QUANTILES = {"5%": 0.05, "25%": 0.25, "median": 0.5, "75%": 0.75, "95%": 0.95}
+
+
+class WtpResults(PopulationResults):
+    """What the attributes are worth in money."""
+
+    def wtp(
+        self,
+        price: Any,
+        method: str = "delta",
+        *,
+        statistic: str | float = "median",
+        alpha: float = 0.05,
+        n_draws: int = 1000,
+        seed: int = 0,
+    ) -> pd.DataFrame:
+        r"""Willingness to pay for a unit of each column, :math:`-\beta_k / \beta_{price}`.
+
+        Parameters
+        ----------
+        price : str
+            The variable that is money. It must enter utility linearly and alone.
+        method : {"delta", "krinsky-robb"}
+            The delta method's intervals are symmetric. Krinsky and Robb's are percentiles over
+            draws of the parameters, and are better if the price coefficient is imprecise. A
+            hierarchical model uses its posterior for both.
+        statistic : "median", "mean" or float
+            Where tastes vary, which feature of their distribution to estimate; a number is a
+            quantile. The mean does not exist if the price coefficient can come near zero, as a
+            normal one does.
+        alpha : float
+            0.05 gives 95% intervals.
+        n_draws, seed : int
+            For "krinsky-robb".
+
+        Returns
+        -------
+        DataFrame
+            ``estimate``, ``se``, ``lower`` and ``upper`` for each column but the price. Where
+            tastes vary, further columns describe the spread over persons: ``5%``, ``25%``,
+            ``median``, ``75%``, ``95%`` and ``mean``, which is NaN if it does not exist.
+        """
+        check_option("method", method, ["delta", "krinsky-robb"])
+        check_alpha(alpha)
+        n_draws = check_count("n_draws", n_draws, 10, 100_000)
+        if isinstance(statistic, str):
+            check_option("statistic", statistic, ["median", "mean"])
+        elif not 0 < statistic < 1:
+            raise ChoiceDataError(f"statistic={statistic!r}, a quantile, must lie between 0 and 1.")
+        wtp, best = WillingnessToPay(self.model, price), self._population()
+        has_mean = wtp.has_mean(best)
+        if statistic == "mean" and not has_mean:
+            raise ChoiceDataError(
+                f"Willingness to pay has no mean, since the coefficient of {price!r} comes near "
+                "zero for some persons. Use the median, or fit with a fixed or 'neg_lognormal' "
+                "price coefficient, or with wtp_space=."
+            )
+        if best.money(wtp.column) != "near zero":
+            check_money(wtp.money(best), price)
+
+        def quantity(population: Population) -> Array:
+            return wtp.statistics(population, [0.5 if statistic == "median" else statistic])
+
+        if method == "delta":
+            table = self._estimate(quantity, alpha)
+        else:
+            table = draws_table(quantity(best), self._over_draws(quantity, n_draws, seed), alpha)
+        if len(wtp.distribution(best)[1]) > 1:
+            table[list(QUANTILES)] = wtp.statistics(best, list(QUANTILES.values())).T
+            table["mean"] = wtp.statistics(best, ["mean"])[0] if has_mean else np.nan
+        return table.set_axis(wtp.names)
+
+    def _over_draws(
+        self, quantity: Callable[[Population], Array], n_draws: int, seed: int
+    ) -> list[Array]:
+        populations = self._plausible_populations(n_draws, seed)
+        values: list[Array] = []
+        while populations:
+            # A population keeps its tastes once asked, so let each go when it has served.
+            values += in_threads(quantity, populations[-32:])
+            del populations[-32:]
+        return values
