@@ -63,10 +63,11 @@ def encode(value: Any) -> Any:
 def _encode_column(column: Any) -> Any:
     if np.asarray(column[:0]).dtype != object and not isinstance(column, np.ndarray):
         values = np.asarray(column)
-        if values.dtype != object:
+        # Whole numbers with gaps would come out as floats, which cannot hold long ids.
+        if values.dtype != object and (values.dtype.kind == "f") == (column.dtype.kind == "f"):
             return encode(values)
     try:
-        codes, labels = pd.factorize(column)
+        codes, labels = pd.Series(column, dtype=column.dtype).factorize()
     except TypeError:  # Cells that are lists, say, in a column that no model can use.
         codes, labels = np.arange(len(column)), column
     return "labels", encode(codes.astype(np.int32)), encode(list(labels))
@@ -79,6 +80,8 @@ def _encode_scalar(value: Any) -> Any:
         return "timestamp", pd.Timestamp(value).isoformat()
     if isinstance(value, datetime.date):
         return "date", value.isoformat()
+    if isinstance(value, datetime.timedelta | np.timedelta64):
+        return "timedelta", pd.Timedelta(value).isoformat()
     if isinstance(value, pd.Interval):
         return "interval", encode(value.left), encode(value.right), value.closed
     if isinstance(value, pd.Period):
@@ -118,6 +121,8 @@ def decode(saved: Any) -> Any:
             return tuple(decode(items))
         case ("timestamp", text):
             return pd.Timestamp(text)
+        case ("timedelta", text):
+            return pd.Timedelta(text)
         case ("date", text):
             return datetime.date.fromisoformat(text)
         case ("interval", left, right, closed):

@@ -9,7 +9,7 @@ import pandas as pd
 
 from smchoice.arrays import Array, members, spread, varies_within
 from smchoice.data import columns
-from smchoice.errors import ChoiceDataError
+from smchoice.errors import ChoiceDataError, a_few
 
 OUTSIDE = "none"  # The label of an outside option that has no row.
 
@@ -26,6 +26,11 @@ class Roles:
     weights: Any = None
     freq_weights: Any = None
     missing: str = "raise"
+
+    def __post_init__(self) -> None:
+        # The rest of the code tells True and False from a column's name by identity.
+        if self.outside_option is None or isinstance(self.outside_option, int | np.bool_):
+            object.__setattr__(self, "outside_option", bool(self.outside_option))
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,7 +178,8 @@ class ChoiceData:
         if varies.any():
             raise ChoiceDataError(
                 f"{what} must be the same for all of a person's tasks, since this model's "
-                f"likelihood is by person, but varies in {self.name_tasks(starts[:-1][varies])}."
+                f"likelihood is by person, but varies for {self.person_ids.name} "
+                f"{a_few(self.person_ids[varies])}."
             )
         return values[starts[:-1]]
 
@@ -181,6 +187,9 @@ class ChoiceData:
         """For each task, its code in a column (or an array with a value a row), and the labels."""
         if np.ndim(values) == 0:
             values = columns.column(self.frame, values, purpose)
+        is_labelled = isinstance(values, pd.Series) and values.index.is_unique
+        if is_labelled and self.frame.index.isin(values.index).all():
+            values = values.reindex(self.frame.index)  # The table may have been sorted or cut.
         if len(values) != len(self.frame):
             raise ChoiceDataError(
                 f"For {purpose} give a column's name, or a value for each of the "

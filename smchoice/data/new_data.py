@@ -10,7 +10,11 @@ from smchoice.arrays import segment_max
 from smchoice.data.choice_data import ChoiceData, Roles
 from smchoice.data.formula import Design, Factor
 from smchoice.data.read import read_choices
+from smchoice.data.table import no_such_column
+from smchoice.data.text import fold
 from smchoice.errors import ChoiceDataError
+
+OPTIONAL_ROLES = ("weights", "freq_weights", "available", "alt", "person")
 
 
 def read_new(
@@ -20,21 +24,40 @@ def read_new(
     response: Factor | None,
     largest_set: int,
     also_needed: list[Any],
+    tasks_restart: bool = True,
 ) -> ChoiceData:
-    """Read new data, which may lack the columns for weights, availability, labels and persons."""
-    optional = ("weights", "freq_weights", "available", "alt", "person")
-    absent: dict[str, Any] = {r: None for r in optional if getattr(roles, r) not in frame.columns}
+    """Read new data, which may lack the columns for weights, availability, labels and persons.
+
+    ``largest_set`` and ``tasks_restart`` describe the estimation sample.
+    """
+    absent: dict[str, Any] = {}
+    for role in OPTIONAL_ROLES:
+        name = getattr(roles, role)
+        if name is not None and name not in frame.columns:
+            if fold(name) in map(fold, frame.columns):  # It is there, but misspelt.
+                no_such_column(name, frame, f"{role}=")
+            absent[role] = None
+    if "alt" in absent and response is not None and response.outside_labels is not None:
+        no_such_column(roles.alt, frame, "alt=")
+    needs_person = ChoiceDataError(
+        f"The data have no column {roles.person!r} for person=, and without it tasks of "
+        "different persons cannot be told apart. Add it."
+    )
+    if "person" in absent and response is not None:
+        raise needs_person
     data, _ = read_choices(frame, replace(roles, **absent), design, response, also_needed)
-    if roles.person is not None and "person" in absent:
-        # Task numbers that restart for each person would now merge different tasks.
-        first = -segment_max(np.where(data.source < 0, -len(frame), -data.source), data.task_starts)
-        order = np.argsort(first)
-        is_scattered = (
-            segment_max(data.source, data.task_starts)[order][:-1] > first[order][1:]
-        ).any()
-        if response is not None or is_scattered or data.set_sizes.max() >= 2 * largest_set:
-            raise ChoiceDataError(
-                f"The data have no column {roles.person!r} for person=, and without it tasks of "
-                "different persons cannot be told apart. Add it."
-            )
+    if "person" in absent and tasks_restart and _may_have_merged(data, largest_set):
+        raise needs_person
     return data
+
+
+def _may_have_merged(data: ChoiceData, largest_set: int) -> bool:
+    """Whether tasks look like those of several persons under one number."""
+    if data.alts is not None:  # Then no label appears twice in a task.
+        return False
+    first, last = data.source[data.task_starts[:-1]], segment_max(data.source, data.task_starts)
+    order = np.argsort(first)
+    is_scattered = (last[order][:-1] > first[order][1:]).any()
+    n_outside = int(data.roles.outside_option is True)
+    is_double = data.set_sizes.max() - n_outside >= 2 * (largest_set - n_outside)
+    return bool(is_scattered or is_double)

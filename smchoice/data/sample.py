@@ -6,6 +6,7 @@ import numpy as np
 
 from smchoice.arrays import Array
 from smchoice.data.choice_data import ChoiceData
+from smchoice.errors import ChoiceDataError
 
 
 def unit_weights(data: ChoiceData, by_person: bool) -> tuple[Array, Array]:
@@ -19,6 +20,8 @@ def unit_weights(data: ChoiceData, by_person: bool) -> tuple[Array, Array]:
         counts = data.per_unit(data.counts, starts, f"freq_weights={data.roles.freq_weights!r}")
     if data.weights is not None:
         weights = data.per_unit(data.weights, starts, f"weights={data.roles.weights!r}")
+        if not (weights * counts).any():
+            raise ChoiceDataError("Every task has a weight or a frequency of zero.")
         weights = weights / np.average(weights, weights=counts)
     return weights * counts, counts
 
@@ -33,6 +36,7 @@ class Sample:
     n_dropped: int
     largest_set: int
     llnull: float
+    tasks_restart: bool = True
 
     @classmethod
     def of(cls, data: ChoiceData, by_person: bool) -> "Sample":
@@ -51,6 +55,7 @@ class Sample:
             n_dropped=data.n_dropped,
             largest_set=int(sizes.max()),
             llnull=-float(np.sum(weights * np.log(sizes))),
+            tasks_restart=data.roles.task is not None and not data.task_ids.is_unique,
         )
 
     def facts(self) -> list[tuple[str, str]]:

@@ -5,25 +5,52 @@ separated if some ``b`` has ``d @ b <= 0`` for every ``d``, and ``< 0`` for at l
 (Albert and Anderson 1984). Finding ``b`` is a linear programme.
 """
 
+import re
+
 import numpy as np
 from scipy.optimize import linprog
 
-from smchoice.arrays import Array, segment_max
+from smchoice.arrays import Array, segment_max, spread
+from smchoice.data import columns
 from smchoice.data.choice_data import ChoiceData
 from smchoice.data.identification import informative_rows
-from smchoice.errors import SeparationError
+from smchoice.errors import SeparationError, a_few
 
 TOLERANCE = 1e-9
+ROUNDING = 1e-14  # A difference this much smaller than its column's largest is a tie.
 ROWS_A_ROUND = 500
+MOST_TO_PRUNE = 30
 
 
 def separating_direction(differences: Array) -> Array | None:
     """A direction that separates, with few variables in it, or None if there is none.
 
-    ``differences`` has the shape (columns, rows), and no column is all zeros.
+    ``differences`` has the shape (columns, rows).
     """
-    size = np.abs(differences).max(axis=1)
-    scaled = differences / size[:, None]
+    scaled, units = _in_typical_units(differences)
+    # A column of one sign separates by itself, as a level that is never chosen does.
+    direction = (scaled < 0).any(axis=1) * 1.0 - (scaled > 0).any(axis=1)
+    found = direction if direction.any() else _solve(scaled)
+    return None if found is None else found / units
+
+
+def _in_typical_units(differences: Array) -> tuple[Array, Array]:
+    """The same problem with entries of order one, so that one tolerance suits them all."""
+    scaled, units = np.zeros(differences.shape), np.ones(len(differences))
+    largest = np.ones(differences.shape[1])
+    for k, column in enumerate(differences):
+        size = np.abs(column)
+        differs = size > ROUNDING * size.max(initial=0)
+        if differs.any():
+            # Not the largest value: beside one outlier, every other row would pass for a tie.
+            units[k] = np.exp(np.log(size[differs]).mean())
+            scaled[k, differs] = column[differs] / units[k]
+            np.maximum(largest, size / units[k], out=largest)
+    scaled /= largest
+    return scaled, units
+
+
+def _solve(scaled: Array) -> Array | None:
     total = scaled.sum(axis=1)
     # Few rows bind, so start from a handful and add those that the solution violates.
     rows = np.unique(np.linspace(0, scaled.shape[1] - 1, ROWS_A_ROUND).astype(int))
@@ -42,26 +69,65 @@ def separating_direction(differences: Array) -> Array | None:
         excess = direction @ scaled
         violated = np.setdiff1d(np.flatnonzero(excess > TOLERANCE), rows)
         if not len(violated):
-            return direction / size
+            return direction
         rows = np.append(rows, violated[np.argsort(-excess[violated])[:ROWS_A_ROUND]])
+
+
+def _prune(differences: Array, direction: Array) -> Array:
+    """The direction without the variables that merely ride along."""
+    is_joint = (differences > 0).any(axis=1) & (differences < 0).any(axis=1)
+    suspects = np.flatnonzero(is_joint & (direction != 0))
+    for k in suspects if len(suspects) <= MOST_TO_PRUNE else []:
+        others = np.setdiff1d(np.flatnonzero(direction), [k])
+        if direction[k] and len(others):
+            fewer = separating_direction(differences[others])
+            if fewer is not None:
+                direction = np.zeros(len(direction))
+                direction[others] = fewer
+    return direction
 
 
 def check_not_separated(data: ChoiceData, names: list[str], basis: Array | None = None) -> None:
     """Refuse separated data, naming the variables. ``basis`` spans the directions allowed."""
     differences = informative_rows(data)
-    direction = separating_direction(differences if basis is None else basis.T @ differences)
+    if basis is None or basis.shape[0] == basis.shape[1]:
+        basis = np.eye(len(names))
+    else:
+        basis = np.where(np.abs(basis) * data.scales[:, None] > 100 * ROUNDING, basis, 0)
+        differences = basis.T @ differences
+    direction = separating_direction(differences)
     if direction is None:
         return
-    direction = direction if basis is None else basis @ direction
-    effect = direction * data.scales
-    runaways = [
-        f"{names[k]!r} to {'+' if effect[k] > 0 else '-'}infinity"
-        for k in np.flatnonzero(np.abs(effect) > 1e-6 * np.abs(effect).max())
-    ]
-    gain = segment_max(-direction @ data.relative, data.task_starts)
+    direction = basis @ _prune(differences, direction)
+    culprits = np.flatnonzero(direction)
+    runaways = [f"{names[k]!r} to {'+' if direction[k] > 0 else '-'}infinity" for k in culprits]
+    runaways[10:] = [f"{len(runaways) - 10:,} more"] if len(runaways) > 10 else []
+    loss = np.where(spread(data.task_weights > 0, data.task_starts), -direction @ data.relative, 0)
+    is_ruled_out = loss > 1000 * TOLERANCE * np.median(loss[loss > ROUNDING * loss.max()])
     raise SeparationError(
         "The data are separated, so no estimates exist: the fit improves for ever as it sends "
         f"{', '.join(runaways)}, which rules alternatives out for certain in "
-        f"{data.name_tasks(np.flatnonzero(gain > 1e-6 * gain.max()))}. Typically a level is never "
-        "or always chosen. Merge it with another, remove its rows, or leave the variable out."
+        f"{data.name_tasks(np.flatnonzero(segment_max(is_ruled_out, data.task_starts)))}. "
+        f"{_explain(data, [names[k] for k in culprits], is_ruled_out)}"
+    )
+
+
+def _explain(data: ChoiceData, culprits: list[str], is_ruled_out: Array) -> str:
+    """The cause in the data's terms: a base level has no coefficient to be named by."""
+    if data.is_outside[is_ruled_out].all() and not data.is_outside[data.choices].any():
+        return "The outside option is never chosen. Fit the model without it."
+    chosen = data.source[data.choices[data.task_weights > 0]]
+    ruled_out = data.source[is_ruled_out & ~data.is_outside]
+    for name, values in data.frame.items():
+        as_levels = rf"(?<!\w){re.escape(str(name))}(?!\w)[^:]*\["
+        if any(re.search(as_levels, culprit) for culprit in culprits):
+            levels = set(columns.plain(values, ruled_out).unique().tolist())
+            if levels and not levels & set(values.iloc[chosen[chosen >= 0]].unique().tolist()):
+                return (
+                    f"In {name!r}, {a_few(sorted(levels, key=str))} is never chosen. Merge it "
+                    "with another level, remove its rows, or leave the variable out."
+                )
+    return (
+        "Typically a level is never or always chosen, or a variable gives the answer away. Merge "
+        "the level with another, remove its rows, or leave the variable out."
     )

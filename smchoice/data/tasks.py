@@ -31,6 +31,15 @@ class Tasks:
     persons: Array
     person_ids: pd.Index | None
 
+    def __len__(self) -> int:
+        return len(self.task_ids)
+
+    @property
+    def restart_hint(self) -> str:
+        """A sentence for faults that merging several persons' tasks would explain."""
+        hint = " If task numbers restart for each person, pass person= as well."
+        return hint if self.person_ids is None else ""
+
     def name(self, which: Array) -> str:
         """A few of the tasks in this mask, for a message."""
         persons = None if self.person_ids is None else self.person_ids[self.persons[which]]
@@ -45,7 +54,7 @@ class Tasks:
         if keep.all():
             return self
         left = self.having(keep)
-        starts = np.unique(np.append(0, np.cumsum(keep))[self.starts])
+        starts = np.append(0, np.cumsum(keep))[self.starts][np.append(True, left)]
         return replace(
             self,
             rows=self.rows[keep],
@@ -68,25 +77,23 @@ def run_starts(keys: Array) -> Array:
     return np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1], [True]]))
 
 
-def _filled_rows(frame: pd.DataFrame, ids: dict[str, pd.Series]) -> Array:
-    """All rows but the wholly empty ones that spreadsheets leave. The rest need their ids."""
-    suspects = frame.iloc[:, 0] if not ids else None
+def _identified_rows(frame: pd.DataFrame, ids: dict[str, pd.Series]) -> Array:
+    """All rows but the wholly empty ones. They need their ids."""
     missing = {role: columns.is_missing(values) for role, values in ids.items()}
-    blank = columns.is_missing(suspects) if suspects is not None else np.all([*missing.values()], 0)
-    if blank.any():
-        cells = frame.iloc[np.flatnonzero(blank)]
-        blank = blank.copy()
-        blank[blank] = np.all([columns.is_missing(values) for _, values in cells.items()], axis=0)
-    for role, absent in missing.items():
-        if (absent & ~blank).any():
+    rows = columns.filled_rows(
+        frame, np.all([np.ones(len(frame), bool), *missing.values()], axis=0)
+    )
+    for role, is_missing in missing.items():
+        absent = rows[is_missing[rows]]
+        if len(absent):
+            name = ids[role].name
             raise ChoiceDataError(
-                f"The {role} id {ids[role].name!r} is missing in the rows "
-                f"{a_few(frame.index[absent & ~blank])}, so nothing tells which task they belong "
-                "to. Fill in the ids, or remove those tasks whole."
+                f"The {role} id {name!r} is missing in the rows {a_few(frame.index[absent])}, so "
+                "nothing tells which task they belong to. Fill in the ids (if each stands on its "
+                f"first row alone, with data[{name!r}].ffill()), or remove those tasks whole, and "
+                "any rows of notes or totals."
             )
-    if blank.all():
-        raise ChoiceDataError("Every row of the data is empty.")
-    return np.flatnonzero(~blank)
+    return rows
 
 
 def find_tasks(frame: pd.DataFrame, roles: Roles) -> Tasks:
@@ -98,7 +105,7 @@ def find_tasks(frame: pd.DataFrame, roles: Roles) -> Tasks:
         )
     named = {"person": roles.person, "task": roles.task}
     ids = {r: columns.column(frame, name, f"{r}=") for r, name in named.items() if name is not None}
-    rows = _filled_rows(frame, ids)
+    rows = _identified_rows(frame, ids)
     if "task" in ids:
         task_codes, task_ids = columns.as_labels(columns.plain(ids["task"], rows))
     else:

@@ -4,6 +4,7 @@ import numpy as np
 
 from smchoice.arrays import Array, segment_sum, softmax, spread
 from smchoice.data.choice_data import ChoiceData
+from smchoice.data.sample import unit_weights
 from smchoice.data.separation import check_not_separated
 from smchoice.estimation.constraints import Space
 from smchoice.estimation.likelihood import HESSIAN, SCORE, Evaluation
@@ -48,16 +49,27 @@ def fit_logit(
 ) -> Optimum:
     """Fit the conditional logit, or raise `SeparationError`. Every model starts from this."""
     search = search or Search(Space.free(data.scales))
-    task_weights = data.task_weights if weights is None else weights
+    task_weights = unit_weights(data, by_person=False)[0] if weights is None else weights
     optimum = maximise(
         lambda beta, order: logit_likelihood(data, task_weights, beta, order),
         np.zeros(len(names)) if search.start is None else search.start,
         search,
     )
-    # Estimates that run away flatten the likelihood, so only then is the exact check needed.
     basis = search.space.basis
-    curvature = np.linalg.eigvalsh(-basis.T @ optimum.evaluation.hessian @ basis)
-    is_flat = curvature.min(initial=np.inf) < 1e-3 * task_weights.mean()
-    if search.space.n_free and (is_flat or not optimum.converged):
+    if search.space.n_free and not _is_surely_finite(data, optimum.evaluation, basis):
         check_not_separated(data, names, basis)
     return optimum
+
+
+def _is_surely_finite(data: ChoiceData, at: Evaluation, basis: Array) -> bool:
+    """Whether the fit itself proves that a maximum exists, which spares the exact check.
+
+    With ``s`` Newton's next step, the weights ``p (1 + (d - mean d) @ s)`` make the rows ``d``
+    sum to zero. If ``s`` changes no utility by much they are all positive, and then no direction
+    can lower some utilities without raising others. Under separation the steps never shrink.
+    """
+    curvature, axes = np.linalg.eigh(-basis.T @ at.hessian @ basis)
+    if curvature[0] <= 1e-9 * max(curvature[-1], at.weights.mean()):  # Rounding decides the step.
+        return False
+    step = basis @ axes @ (axes.T @ basis.T @ at.score / curvature)
+    return bool(np.abs(step @ data.relative).max() < 0.25)

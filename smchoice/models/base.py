@@ -13,12 +13,15 @@ from smchoice import storage
 from smchoice.arrays import Array
 from smchoice.data import arrays as array_data
 from smchoice.data.choice_data import ChoiceData, Roles
-from smchoice.data.columns import as_frame
+from smchoice.data.describe import describe
 from smchoice.data.formula import Design, Factor, Formula, capture_environment
 from smchoice.data.identification import check_identified
+from smchoice.data.limits import within_memory
 from smchoice.data.new_data import read_new
 from smchoice.data.read import read_choices
 from smchoice.data.sample import Sample, unit_weights
+from smchoice.data.subset import check_choices_kept, subset_rows
+from smchoice.data.table import as_frame, column
 from smchoice.errors import ChoiceDataError, KeywordError, a_few, check_keywords, check_option
 
 
@@ -116,9 +119,9 @@ class ChoiceModel:
             The model's own keywords.
         """
         namespace = capture_environment(eval_env)
-        frame = as_frame(data)
-        if subset is not None:
-            frame = as_frame(frame.loc[subset])
+        whole = as_frame(data)
+        rows = None if subset is None else subset_rows(whole, subset)
+        frame = whole if rows is None else whole.take(rows)
         parsed = Formula.parse(formula, frame, namespace)
         if parsed.response is None:
             raise ChoiceDataError(
@@ -127,6 +130,8 @@ class ChoiceModel:
         roles = Roles(task, person, alt, available, outside_option, weights, freq_weights, missing)
         model = cls.__new__(cls)
         model._build(formula, parsed, frame, roles, namespace, options)
+        if rows is not None:
+            check_choices_kept(model.choices, parsed.response, whole, rows)
         return model
 
     def _build(
@@ -146,8 +151,9 @@ class ChoiceModel:
         if options.get("wtp_space") is not None:
             formula.include(options["wtp_space"], frame)
         self._also_needed = self._prepare(frame, namespace, options)
-        data, design = read_choices(frame, roles, formula, formula.response, self._also_needed)
-        check_identified(data, design.names)
+        with within_memory():
+            data, design = read_choices(frame, roles, formula, formula.response, self._also_needed)
+            check_identified(data, design.names)
         assert formula.response is not None
         self._adopt(text, formula.response, design, roles, data, Sample.of(data, self._by_person))
         self._specify(**options)
@@ -219,6 +225,19 @@ class ChoiceModel:
             raise ChoiceDataError("This needs the estimation sample, which remove_data() dropped.")
         return self._choices
 
+    def describe(self) -> pd.DataFrame:
+        """Count the estimation sample, to check before a fit that it was read as you meant.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by (variable, level). ``count`` is the number of persons, of tasks, of tasks
+            of each set size, and of times that each alternative and each level of a categorical
+            or 0/1 variable was offered. For those, ``chosen`` is how often it was chosen, and
+            ``share`` is ``chosen / count``. Frequency weights count; sampling weights do not.
+        """
+        return describe(self.choices, self.design, self.sample)
+
     def _in_callers_order(self, values: Array) -> Array:
         source = self.choices.source
         return values[np.argsort(source)[np.count_nonzero(source < 0) :]]
@@ -247,18 +266,25 @@ class ChoiceModel:
         check_keywords(arrays, array_data.ARRAY_ROLES)
         if data is None:
             return self.choices
-        roles = self.roles
         if self.formula is None and isinstance(data, np.ndarray | list):
             data = array_data.exog_frame(data, self.design.variables)
         frame = as_frame(data)
         frame = frame.rename(columns=str) if self.formula is None else frame
-        for role, values in arrays.items():
-            name = values if isinstance(values, str) else array_data.add_column(frame, values, role)
-            roles = replace(roles, **{role: name})
-        response = self.response if with_response else None
-        return read_new(
-            frame, roles, self.design, response, self.sample.largest_set, self._also_needed
-        )
+        named = {role: name for role, name in arrays.items() if isinstance(name, str)}
+        for role, name in named.items():
+            column(frame, name, f"{role}=")
+        unnamed = {role: values for role, values in arrays.items() if role not in named}
+        roles = array_data.add_roles(frame, replace(self.roles, **named), unnamed)
+        with within_memory():
+            return read_new(
+                frame,
+                roles,
+                self.design,
+                self.response if with_response else None,
+                self.sample.largest_set,
+                self._also_needed,
+                self.sample.tasks_restart,
+            )
 
     def _notes(self) -> list[str]:
         """What a summary should say about the data and the formula."""

@@ -9,11 +9,10 @@ import pandas as pd
 import patsy
 
 from smchoice.arrays import Array
-from smchoice.data.formula.factors import Factor, Levels, Variables
+from smchoice.data.formula.expression import Variables
+from smchoice.data.formula.factors import Factor, Levels
+from smchoice.data.limits import check_size
 from smchoice.errors import ChoiceDataError, did_you_mean
-
-MAX_COLUMNS = 2_000
-MAX_CELLS = 400_000_000
 
 Values = dict[str, Array | Levels]
 
@@ -83,6 +82,8 @@ class Design:
 
     def matrix(self, variables: Variables, n_rows: int) -> Array:
         """The design's columns for these variables, of shape (columns, rows)."""
+        for factor in self.factors.values():
+            factor.check_new(variables)
         values = {code: f.evaluate(variables, n_rows) for code, f in self.factors.items()}
         return self.multiply(values, n_rows)
 
@@ -90,6 +91,9 @@ class Design:
         """The design's columns from the values of its factors."""
         recipes = [recipe for term in self.terms for recipe in term.recipes]
         check_size({term.name: len(term.columns) for term in self.terms}, n_rows)
+        # The differences from the chosen row take as much again. If the system will not grant
+        # both, it is better to hear so now than after filling the first.
+        np.empty((2, len(recipes), n_rows))
         matrix = np.empty((len(recipes), n_rows))
         for column, recipe in zip(matrix, recipes, strict=True):
             parts = [
@@ -112,18 +116,6 @@ class Design:
         """Undo `state`."""
         factors = {factor["code"]: Factor(**factor) for factor in state["factors"]}
         return cls(factors, [Term(**term) for term in state["terms"]], state["cancelled"])
-
-
-def check_size(widths: dict[str, int], n_rows: int) -> None:
-    """Refuse a design too large for memory, before any of it is built."""
-    n_columns = sum(widths.values())
-    if n_columns > MAX_COLUMNS or n_columns * n_rows > MAX_CELLS:
-        widest = max(widths, key=widths.__getitem__)
-        raise ChoiceDataError(
-            f"The model would have {n_columns:,} columns and {n_rows:,} rows; the limits are "
-            f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. The term {widest!r} gives "
-            f"{widths[widest]:,} of the columns: is it an id, or a number taken for a category?"
-        )
 
 
 def linear_constraints(constraints: Any, names: list[str]) -> tuple[Array, Array]:

@@ -1,25 +1,16 @@
-"""A formula's factors, such as ``price``, ``C(ram)`` and ``center(time)``, and their values."""
+"""A formula's factors, such as ``price``, ``C(ram)`` and ``center(time)``, as numbers or levels."""
 
-import ast
-import builtins
-import importlib
-import types
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import patsy
 
 from smchoice.arrays import Array
-from smchoice.data import columns
+from smchoice.data import columns, text
+from smchoice.data.formula.expression import Expression, Variables
+from smchoice.data.limits import MAX_COLUMNS
 from smchoice.errors import ChoiceDataError, a_few, did_you_mean
-
-_ALWAYS_KNOWN = {name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__}
-_ALWAYS_KNOWN["np"] = np
-
-Variables = dict[Any, pd.Series]
 
 
 class NotFinite(Exception):
@@ -38,217 +29,147 @@ class Levels(NamedTuple):
 
 
 @dataclass
-class Factor:
-    """One expression of a formula, with all that is needed to evaluate it on new data.
+class Factor(Expression):
+    """An expression, and what the estimation sample showed of its values.
 
     Attributes
     ----------
-    code : str
-        The expression.
-    variables : list
-        The columns that it reads.
-    is_column : bool
-        Whether it is simply that column.
-    names : dict
-        The caller's functions and constants that it uses.
-    imports : dict
-        For a loaded model, where to find the functions among those.
     levels : list or None
-        A categorical's levels in the estimation sample.
-    memory : dict or None
-        The columns from which a transform such as ``center`` learned its state.
+        A categorical's levels.
+    labels : dict
+        The labels in each column that the expression computes with; None for numbers.
+    is_rowwise : bool
+        Whether a row's value depends on that row alone, as it must for new data.
+    outside_labels : list or None
+        For a response that names the chosen alternative, its label for "none of these", if any.
     """
 
-    code: str
-    variables: list[Any]
-    is_column: bool = True
-    names: dict[str, Any] = field(default_factory=dict)
-    imports: dict[str, list[str]] = field(default_factory=dict)
     levels: list[Any] | None = None
-    memory: Variables | None = None
+    labels: dict[Any, list[Any] | None] = field(default_factory=dict)
+    is_rowwise: bool = True
+    outside_labels: list[Any] | None = None
 
-    @classmethod
-    def find(cls, code: str, frame: pd.DataFrame, namespace: Any) -> "Factor":
-        """Resolve the names in an expression to columns, or else to the caller's objects."""
-        try:
-            tree = ast.parse(code, mode="eval").body
-        except SyntaxError:
-            raise ChoiceDataError(
-                f"{code!r} in the formula is not a Python expression. For a column name with "
-                f"spaces or symbols write Q({code.strip('` ')!r})."
-            ) from None
-        calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
-        nodes = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
-        local = {node.id for node in nodes if isinstance(node.ctx, ast.Store)}
-        local |= {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
-        variables = [
-            call.args[0].value
-            for call in calls
-            if getattr(call.func, "id", "") == "Q" and isinstance(call.args[0], ast.Constant)
-        ]
-        names = {}
-        for node in nodes:
-            name, is_called = node.id, any(call.func is node for call in calls)
-            if name in local:
-                continue
-            if name in frame.columns and not is_called:
-                variables.append(name)
-            elif node is tree:
-                columns.no_such_column(name, frame, "the formula")
-            elif name in namespace and not (
-                name in _ALWAYS_KNOWN and not callable(namespace[name])
-            ):
-                names[name] = namespace[name]
-            elif name not in _ALWAYS_KNOWN and not hasattr(builtins, name):
-                _unknown_name(name, code, frame, is_called)
-        for name, value in names.items():
-            # It could not follow the rows through sorting, nor into new data.
-            if isinstance(value, pd.DataFrame) or np.shape(value if _is_array(value) else 0)[
-                :1
-            ] == (len(frame),):
-                raise ChoiceDataError(
-                    f"{name!r} in the formula is a variable of yours, not a column. Put it in the "
-                    "data, and name the column."
-                )
-        return cls(code, list(dict.fromkeys(variables)), isinstance(tree, ast.Name), names)
-
-    def _prepare(self) -> dict[str, Any]:
-        """patsy's state for the expression, before any transform has seen data."""
-        names = dict(self.names)
-        for name, (module, attribute) in self.imports.items():
-            try:
-                found = importlib.import_module(module)
-                names[name] = getattr(found, attribute) if attribute else found
-            except (ImportError, AttributeError):
-                raise ChoiceDataError(
-                    f"The formula uses {name!r}, which was not saved with the results. Define "
-                    f"{attribute or module!r} as it was at estimation to use new data."
-                ) from None
-        state: dict[str, Any] = {}
-        environment = patsy.EvalEnvironment([names, _ALWAYS_KNOWN])
-        state["n_passes"] = patsy.EvalFactor(self.code).memorize_passes_needed(state, environment)
-        return state
-
-    @cached_property
-    def _state(self) -> dict[str, Any]:
-        state, factor = self._prepare(), patsy.EvalFactor(self.code)
-        for number in range(state["n_passes"]):
-            factor.memorize_chunk(state, number, self.memory)
-            factor.memorize_finish(state, number)
-        return state
-
-    def compute(self, variables: Variables) -> Any:
-        """The raw value of the expression."""
-        if self.is_column:
-            return variables[self.variables[0]]
-        used = {name: variables[name] for name in self.variables}
-        if self.memory is None:
-            self.memory = used if self._prepare()["n_passes"] else {}
-        try:
-            with np.errstate(all="ignore"):
-                return patsy.EvalFactor(self.code).eval(self._state, used)
-        except ChoiceDataError:
-            raise
-        except Exception as error:  # The user's own code runs here, and may raise anything.
-            self._check_text(used)
-            reason = error.__cause__ or error
-            shadowed = [name for name in used if name in _ALWAYS_KNOWN]
-            advice = f" Rename the column {shadowed[0]!r}." if shadowed else ""
-            raise ChoiceDataError(
-                f"{self.code!r} in the formula cannot be computed: {reason}.{advice}"
-            ) from None
-
-    def _check_text(self, variables: Variables) -> None:
-        for name in self.variables:
-            if columns.is_text(variables[name]):
-                columns.check_not_numbers(variables[name])
+    def series(self, variables: Variables, n_rows: int) -> pd.Series:
+        """The factor as one column, which is what a response must be."""
+        value = _unwrap(self.compute(variables))
+        if np.shape(value) != (n_rows,):
+            raise ChoiceDataError(f"{self.code!r} in the formula does not give one value a row.")
+        return pd.Series(value, name=self.code)
 
     def evaluate(self, variables: Variables, n_rows: int, learn: bool = False) -> Array | Levels:
         """The factor as numbers of shape (columns, rows), or as levels.
 
         With ``learn``, these data decide which of the two it is, and the levels.
         """
-        value = self.compute(variables)
-        contrast, levels, is_wrapped = None, None, hasattr(value, "contrast")
-        if is_wrapped:
-            value, contrast, levels = value.data, value.contrast, value.levels
+        column = self.sole_column
+        raw = self.compute(variables) if learn or column is None else variables[column]
+        value = self._as_values(_unwrap(raw), n_rows) if column is None else variables[column]
+        if learn and column is None:
+            self._learn_inputs(variables, np.asarray(value))
+        if value.ndim == 2:
+            return value.T
+        if learn and (hasattr(raw, "contrast") or value.dtype.kind not in "iuf"):
+            return self._learn_levels(value, raw, variables)
+        if self.levels is None:
+            return columns.as_numbers(value)[None]
+        return Levels(self._codes(value, self.levels, "the fit never saw"), self.levels)
+
+    def _as_values(self, value: Any, n_rows: int) -> Any:
+        """An expression's result as a plain Series, or as a matrix of floats."""
         if np.shape(value)[:1] != (n_rows,) or np.ndim(value) > 2:
             raise ChoiceDataError(f"{self.code!r} in the formula does not give a value a row.")
         if np.ndim(value) == 2:
-            return self._finite(np.asarray(value, dtype=float).T)
-        value = pd.Series(value, name=self.variables[0] if self.is_column else self.code)
-        if not self.is_column:
-            missing = columns.is_missing(value)
-            if missing.any():
-                raise NotFinite(self.code, missing)
-            value = columns.plain(value)
-        if learn and (is_wrapped or value.dtype.kind not in "iuf"):
-            self._learn_levels(value, levels, variables, is_wrapped)
-        if self.levels is None:
-            return columns.as_numbers(value)[None]
-        return Levels(self._codes(value, self.levels), self.levels, contrast)
+            value = np.asarray(value, dtype=float)
+            is_missing = ~np.isfinite(value).all(axis=1)
+        else:
+            value = pd.Series(value, name=self.code)
+            is_missing = columns.is_missing(value)
+        if is_missing.any():
+            raise NotFinite(self.code, is_missing)
+        return value if value.ndim == 2 else columns.plain(value)
 
-    def _finite(self, values: Array) -> Array:
-        if not np.isfinite(values).all():
-            raise NotFinite(self.code, np.asarray(~np.isfinite(values).all(axis=0)))
-        return values
-
-    def _learn_levels(
-        self, value: pd.Series, levels: Any, variables: Variables, is_wrapped: bool
-    ) -> None:
-        if columns.is_text(value) and not is_wrapped:
-            self._check_text(variables)
-        if value.dtype.kind in "mM" and not is_wrapped:
+    def _learn_levels(self, value: pd.Series, raw: Any, variables: Variables) -> Levels:
+        is_declared = hasattr(raw, "contrast")  # It came from C().
+        contrast, given = (raw.contrast, raw.levels) if is_declared else (None, None)
+        if value.dtype.kind in "mM" and not is_declared:
             raise ChoiceDataError(
                 f"{self.code!r} holds dates or durations. Convert it to numbers, or write "
                 f"C({self.code}) for a dummy each."
             )
-        if levels is None:
-            is_flag = value.dtype.kind == "b"
-            levels = [False, True] if is_flag else columns.as_labels(value)[1].tolist()
-        self.levels = list(levels)
+        if given is not None or value.dtype.kind == "b":
+            self.levels = [False, True] if given is None else list(given)
+            return Levels(self._codes(value, self.levels, "levels= lacks"), self.levels, contrast)
+        codes, labels = columns.as_labels(value)
+        if columns.is_text(value) and not is_declared:
+            if not self.is_column:
+                self._check_not_numbers(variables)
+            text.check_not_numbers(codes, labels)
+        self.levels = labels.tolist()
+        return Levels(codes, self.levels, contrast)
 
-    def _codes(self, value: pd.Series, levels: list[Any]) -> Array:
+    def _codes(self, value: pd.Series, levels: list[Any], why: str) -> Array:
         codes, seen = pd.factorize(value)
-        # A level fitted as 16 may come back typed as "16".
-        position = {str(level): k for k, level in enumerate(levels)}
-        position |= {level: k for k, level in enumerate(levels)}
-        found = np.array([position.get(x, position.get(str(x), -1)) for x in seen.tolist()])
+        found = text.locate(seen.tolist(), levels)
         if (found < 0).any():
             unknown = seen[found < 0]
             raise ChoiceDataError(
-                f"{self.code!r} has the level {a_few(unknown)}, which the fit never saw, so it "
-                f"has no coefficient. {did_you_mean(unknown[0], levels)}"
+                f"{self.code!r} has the level {a_few(unknown)}, which {why}, so it has no "
+                f"coefficient. {did_you_mean(unknown[0], levels)}"
             )
         return found[codes]
 
-    def state(self) -> dict[str, Any]:
-        """The factor as plain data. Functions and modules are saved by name."""
-        names, imports = {}, dict(self.imports)
-        for name, value in self.names.items():
-            if isinstance(value, types.ModuleType):
-                imports[name] = [value.__name__, ""]
-            elif isinstance(value, np.ufunc):
-                imports[name] = ["numpy", value.__name__]
-            elif _is_array(value) or np.isscalar(value) or isinstance(value, dict | set | None):
-                names[name] = value
-            elif getattr(value, "__qualname__", "").isidentifier():
-                imports[name] = [value.__module__, value.__qualname__]
-            else:
-                imports[name] = ["__main__", name]
-        kept = ("code", "variables", "is_column", "levels", "memory")
-        return {key: getattr(self, key) for key in kept} | {"names": names, "imports": imports}
+    def _learn_inputs(self, variables: Variables, value: Array) -> None:
+        """Note what an expression computes with, and whether it treats each row by itself."""
+        self.labels = {name: _labels(variables[name]) for name in self.variables}
+
+        def agrees(rows: slice) -> bool:
+            some = {name: columns.plain(variables[name], rows) for name in self.variables}
+            try:
+                return _same(np.asarray(_unwrap(self.compute(some))), value[rows])
+            except ChoiceDataError:
+                return False
+
+        if not agrees(slice(None, None, -1)):
+            raise ChoiceDataError(
+                f"{self.code!r} in the formula depends on the order of the rows, which the model "
+                "sorts. Compute it beforehand, as a column of the data."
+            )
+        self.is_rowwise = agrees(slice(1)) and agrees(slice(-1, None))
+
+    def check_new(self, variables: Variables) -> None:
+        """Refuse new data on which the expression would silently mean something else."""
+        if not self.is_rowwise:
+            raise ChoiceDataError(
+                f"{self.code!r} in the formula depends on the other rows, so it would mean "
+                "something else in new data. Use center() or standardize(), which remember the "
+                "estimation sample, or compute it as a column of both tables."
+            )
+        for name, known in self.labels.items():
+            labels = _labels(variables[name])
+            if known is None and labels is not None:
+                columns.as_numbers(variables[name])
+            elif known is not None:
+                new = variables[name].unique().tolist() if labels is None else labels
+                spelt, taken = {text.fold(label): label for label in known}, set(known)
+                for label in (label for label in new if label not in taken):
+                    text.check_spelling([spelt.get(text.fold(label), label), label], name)
 
 
-def _is_array(value: Any) -> bool:
-    return isinstance(value, list | tuple | np.ndarray | pd.Series | pd.Index | pd.Categorical)
+def _labels(values: pd.Series) -> list[Any] | None:
+    """A column's labels, or None if it holds numbers. Ids can be many, so some must do."""
+    return (
+        None if values.dtype.kind in "biuf" else columns.as_labels(values)[1][:MAX_COLUMNS].tolist()
+    )
 
 
-def _unknown_name(name: str, code: str, frame: pd.DataFrame, is_called: bool) -> None:
-    for column in map(str, frame.columns):
-        if not column.isidentifier() and column.replace(" ", "") in code.replace(" ", ""):
-            raise ChoiceDataError(f"To use the column {column!r} in a formula write Q({column!r}).")
-    if is_called:
-        advice = f"Write np.{name}." if hasattr(np, name) else did_you_mean(name, _ALWAYS_KNOWN)
-        raise ChoiceDataError(f"The formula calls {name!r}, which is not defined. {advice}")
-    columns.no_such_column(name, frame, "the formula")
+def _unwrap(value: Any) -> Any:
+    """The values inside the result of ``C()``."""
+    return value.data if hasattr(value, "contrast") else value
+
+
+def _same(found: Array, expected: Array) -> bool:
+    if found.shape != expected.shape:
+        return False
+    if found.dtype.kind in "iuf" and expected.dtype.kind == "f":
+        return np.allclose(found, expected, rtol=1e-6, atol=1e-9 * max(np.abs(expected).max(), 1))
+    return bool((found == expected).all())

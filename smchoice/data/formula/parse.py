@@ -3,16 +3,19 @@
 import itertools
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import patsy
+from patsy.parse_formula import parse_formula
 
 from smchoice.arrays import Array, varies_within
-from smchoice.data.formula.design import Design, Term, Values, check_size
-from smchoice.data.formula.factors import Factor, Levels, Variables
+from smchoice.data.formula.design import Design, Term, Values
+from smchoice.data.formula.expression import Variables
+from smchoice.data.formula.factors import Factor, Levels
+from smchoice.data.limits import MAX_COLUMNS, check_size
 from smchoice.errors import ChoiceDataError, IdentificationError, a_few
 
 Codes = tuple[str, ...]  # A term, as the codes of its factors; the intercept has none.
@@ -29,17 +32,24 @@ def capture_environment(eval_env: Any) -> Any:
 
 @dataclass
 class Formula:
-    """A parsed formula whose names are resolved, but which has seen no values yet."""
+    """A parsed formula whose names are resolved, but which has seen no values yet.
+
+    In a formula a True/False column is a categorical. Among arrays it is the numbers 1 and 0.
+    """
 
     response: Factor | None
     factors: dict[str, Factor]
     terms: list[Codes]
+    flags_are_numbers: bool = False
 
     @classmethod
     def parse(cls, text: str, frame: pd.DataFrame, namespace: Any) -> "Formula":
         """Read a patsy formula over the frame's columns."""
         try:
+            _check_terms(parse_formula(text))
             parsed = patsy.ModelDesc.from_formula(text)
+        except ChoiceDataError:
+            raise
         except Exception as error:  # patsy lets the tokenizer's own errors through.
             raise ChoiceDataError(
                 f"Cannot read the formula {text!r}: {getattr(error, 'message', error)}. Write it "
@@ -57,7 +67,7 @@ class Formula:
     def of_columns(cls, response: str, names: list[str]) -> "Formula":
         """The formula that takes these columns as they are."""
         factors = {name: Factor(name, [name]) for name in names}
-        return cls(Factor(response, [response]), factors, [(name,) for name in names])
+        return cls(Factor(response, [response]), factors, [(name,) for name in names], True)
 
     @property
     def variables(self) -> list[Any]:
@@ -67,8 +77,7 @@ class Formula:
     def include(self, code: str, frame: pd.DataFrame) -> None:
         """Add a column, or an expression of columns, as a term unless it is one already."""
         if (code,) not in self.terms:
-            is_column = code in frame.columns
-            self.factors[code] = Factor(code, [code]) if is_column else Factor.find(code, frame, {})
+            self.factors[code] = Factor.find(code, frame, {})
             self.terms.append((code,))
 
     def learn(
@@ -79,10 +88,13 @@ class Formula:
         ``task_starts`` says where only differences within tasks matter. Pass None where levels
         matter too, as they do against an outside option.
         """
-        factors = {code: Factor(**vars(factor)) for code, factor in self.factors.items()}
+        if self.flags_are_numbers:
+            variables = {name: x * 1 if x.dtype == bool else x for name, x in variables.items()}
+        factors = {code: replace(factor) for code, factor in self.factors.items()}
         values = {code: f.evaluate(variables, n_rows, learn=True) for code, f in factors.items()}
-        check_size({":".join(term): _width(term, values) for term in self.terms}, 0)
+        check_size({":".join(term): _least_width(term, values) for term in self.terms}, n_rows)
         cancelled = [] if task_starts is None else _cancelled(self.terms, values, task_starts)
+        _check_crossings(self.terms, values)
         # With the cancelled terms present, patsy leaves out a base level in the others.
         terms = _code(cancelled[:1] + self.terms + cancelled[1:], values)
         left_out = [set(term) for term in cancelled]
@@ -95,16 +107,51 @@ class Formula:
                     f"{term.name!r} has a single level, so it cannot explain choices. Leave it out."
                 )
         if not kept:
-            raise IdentificationError("The formula has no variable that varies within tasks.")
+            raise IdentificationError(
+                "The formula has no variable that varies within tasks, and the intercept cancels. "
+                "For a constant for each alternative write 'choice ~ C(alt)'."
+            )
         repeated = [name for name, count in Counter(design.names).items() if count > 1]
         if repeated:
             raise ChoiceDataError(f"Several columns of the model are named {a_few(repeated)}.")
         return design, design.multiply(values, n_rows)
 
 
-def _width(term: Codes, values: Values) -> int:
+def _check_terms(node: Any) -> int:
+    """At most how many terms a part of the formula expands to. Refuse it if far too many."""
+    count = 0
+    while node.type in ("+", "-", "~") and len(node.args) == 2:  # Sums nest deeply, to the left.
+        node, count = node.args[0], count + _check_terms(node.args[1])
+    sizes = [_check_terms(part) for part in node.args]
+    if node.type == "**" and node.args[0].type == "PYTHON_EXPR":
+        code = node.origin.relevant_code()
+        raise ChoiceDataError(f"In a formula ** crosses terms. For a power write I({code}).")
+    if node.type == "**" and node.args[1].type == "NUMBER":
+        power = min(int(node.args[1].token.extra), sizes[0])
+        count += sum(math.comb(sizes[0], k + 1) for k in range(power))
+    else:
+        count += max(sum(sizes) * (node.type != ":"), 1)
+        count += math.prod(sizes) * (node.type in ("*", ":"))
+    if count > 2 * MAX_COLUMNS:
+        raise ChoiceDataError(
+            f"The formula expands to thousands of terms; the limit is {MAX_COLUMNS:,} columns."
+        )
+    return count
+
+
+def _least_width(term: Codes, values: Values) -> int:
+    """How many columns a term has if each categorical loses its base level."""
     used = [values[code] for code in term]
-    return math.prod(len(v.levels) if isinstance(v, Levels) else len(v) for v in used)
+    widths = [max(len(v.levels) - 1, 1) if isinstance(v, Levels) else len(v) for v in used]
+    return math.prod(widths) if term else 0
+
+
+def _check_crossings(terms: list[Codes], values: Values) -> None:
+    """Refuse a term that crosses so many levels that patsy could not even name its columns."""
+    for term in terms:
+        used = [values[code] for code in term]
+        n_cells = math.prod(len(value.levels) for value in used if isinstance(value, Levels))
+        check_size({":".join(term): n_cells - 1}, 1)
 
 
 def _cancelled(terms: list[Codes], values: Values, task_starts: Array) -> list[Codes]:
@@ -140,8 +187,8 @@ def _code(terms: list[Codes], values: Values) -> dict[Codes, Term]:
         (info,) = patsy.design_matrix_builders(
             [list(dict.fromkeys(lookups))], lambda: iter([samples]), patsy.EvalEnvironment([])
         )
-    except (patsy.PatsyError, ValueError, TypeError, AssertionError) as error:
-        levels = {c: v.levels for c, v in values.items() if isinstance(v, Levels) and v.contrast}
+    except (patsy.PatsyError, ValueError, TypeError, IndexError, AssertionError) as error:
+        levels = {c: v.levels for c, v in values.items() if isinstance(v, Levels)}
         found = "; ".join(f"{code} has the levels {a_few(v)}" for code, v in levels.items())
         reason = getattr(error, "message", error) or "two columns have one name"
         raise ChoiceDataError(f"Cannot code the formula's terms: {reason}. {found}") from None

@@ -1,0 +1,41 @@
+"""Every model, with what it needs to fit the laptop study quickly. To add one, add a line."""
+
+import warnings
+from dataclasses import dataclass, field
+
+import pytest
+
+import smchoice as smc
+from helpers import FORMULA, PANEL
+
+
+@dataclass
+class Case:
+    name: str
+    keywords: dict = field(default_factory=dict)
+    fit_keywords: dict = field(default_factory=dict)
+    # How many standard errors the estimates may move when persons get other draws.
+    simulation_error: float = 0.0
+
+    def build(self, data, formula=FORMULA, **keywords):
+        keywords = PANEL | self.keywords | keywords
+        return getattr(smc, self.name).from_formula(formula, data, **keywords)
+
+    def fit(self, data, formula=FORMULA, **keywords):
+        with warnings.catch_warnings():
+            # On a small sample a fit may have doubts, which are not what these tests are about.
+            warnings.simplefilter("ignore", smc.EstimationWarning)
+            return self.build(data, formula, **keywords).fit(**self.fit_keywords)
+
+
+CASES = [
+    Case("ConditionalLogit"),
+    Case("NestedLogit", {"alt": "alt", "nests": {"pair": [1, 2]}}),
+]
+LOGIT = CASES[0]
+
+
+def every_model(*, but=()):
+    """Run a test once for each model, as ``case``."""
+    cases = [case for case in CASES if case.name not in but]
+    return pytest.mark.parametrize("case", cases, ids=lambda case: case.name)
