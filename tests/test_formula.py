@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import patsy
 import pytest
+from every_model import LOGIT
+from input_cases import study
 from numpy.testing import assert_allclose
 
 import smchoice as smc
-from every_model import LOGIT
 from helpers import PANEL
-from input_cases import study
 
 
 @pytest.fixture

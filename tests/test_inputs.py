@@ -7,10 +7,6 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
-from pandas.testing import assert_frame_equal, assert_series_equal
-
-import smchoice as smc
 from every_model import LOGIT, every_model
 from input_cases import (
     FAULTY_ROWS,
@@ -23,6 +19,10 @@ from input_cases import (
     with_blank_rows,
     with_unavailable_rows,
 )
+from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal, assert_series_equal
+
+import smchoice as smc
 
 
 def fit(data, formula=PLAIN_FORMULA, **keywords):

@@ -5,12 +5,12 @@ import sys
 
 import numpy as np
 import pytest
+from every_model import LOGIT, every_model
+from input_cases import PLAIN_FORMULA, edit, study
 from numpy.testing import assert_allclose
 from scipy.optimize import linprog
 
 import smchoice as smc
-from every_model import LOGIT, every_model
-from input_cases import PLAIN_FORMULA, edit, study
 from smchoice.data import separation
 
 

@@ -7,12 +7,12 @@ import pandas as pd
 import patsy
 import pytest
 import statsmodels.api as sm
+from every_model import LOGIT, every_model
+from input_cases import PLAIN_FORMULA, chosen_label, edit, study
 from numpy.testing import assert_allclose
 from pandas.testing import assert_series_equal
 
 import smchoice as smc
-from every_model import LOGIT, every_model
-from input_cases import PLAIN_FORMULA, chosen_label, edit, study
 
 
 def fit(data, **keywords):

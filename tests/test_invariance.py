@@ -5,12 +5,12 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from every_model import CASES, LOGIT, every_model
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import smchoice as smc
-from every_model import CASES, LOGIT, every_model
 
 
 def study():

@@ -1,12 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from every_model import every_model
+from input_cases import edit, study
 from pandas.testing import assert_frame_equal
 
 import smchoice as smc
-from every_model import every_model
 from helpers import PANEL, assert_matches, reference_case, reference_csv
-from input_cases import edit, study
 
 
 def assert_reproduces(name, data, formula=None, **keywords):
