@@ -58,17 +58,15 @@ def finish(
     start = by_falling_share(likelihood, space.nearest(start), space)
     near = maximise(likelihood, start, search, tolerance=1e-4)
     params = by_falling_share(likelihood, near.params, space)
-    at = near.evaluation if np.array_equal(params, near.params) else likelihood(params, HESSIAN)
     if near.iterations == search.maxiter:
-        return near._replace(params=params, evaluation=at), np.zeros(len(params), bool)
+        near = near._replace(params=params, evaluation=likelihood(params, HESSIAN))
+        return near, np.zeros(len(params), bool)
 
     basis = unit_basis(space, metric)
     information, axes = np.linalg.eigh(basis.T @ likelihood.complete_information(params) @ basis)
     flat = basis @ axes[:, information < FLAT]
     held = flat.T @ metric
-    last = newton(
-        likelihood, params, replace(search, space=space.where(held, held @ params)), at=at
-    )
+    last = newton(likelihood, params, replace(search, space=space.where(held, held @ params)))
     hessian = last.evaluation.hessian - likelihood.weights.sum() * held.T @ held
     last = last._replace(
         evaluation=replace(last.evaluation, hessian=hessian),

@@ -1,4 +1,4 @@
-"""The latent class logit's likelihood (Train 2009, sections 6.1 and 14.3), in plain NumPy."""
+"""The latent class logit's likelihood, in plain NumPy."""
 
 from dataclasses import dataclass
 from functools import cached_property

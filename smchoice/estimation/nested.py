@@ -1,4 +1,4 @@
-"""The two-level nested logit: its probabilities and its likelihood (Train 2009, section 4.2).
+"""The two-level nested logit: its probabilities and its likelihood.
 
 A *branch* is the part of a nest that one task offers. The alternatives that stand alone form one
 more branch with a lambda of 1, which gives the same probabilities as a branch for each.
