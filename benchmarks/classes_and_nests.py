@@ -96,10 +96,8 @@ def lcl():
         raise SystemExit("lcl-choice is not installed for this interpreter.")
     first, data = in_new_process("lcl"), read("electricity")
     results, table = fit_lcl(data)
-    taken = seconds(lambda: fit_lcl(data), 3, warm_up=False)
-    print(
-        f"lcl-choice: new process {first:.2f} s, warm {taken:.3f} s, llf {results.loglik(table):.2f}"
-    )
+    llf, taken = results.loglik(table), seconds(lambda: fit_lcl(data), 3, warm_up=False)
+    print(f"lcl-choice: new process {first:.1f} s, warm {taken:.3f} s, llf {llf:.2f}")
 
 
 def seeds():

@@ -24,7 +24,7 @@ def build(data, formula=MODES, nests=GROUND, **keywords):
 
 
 def textbook(data, utility, nests, lambdas):
-    """Train's equation 4.2, and the log-sum of each row's task."""
+    """The probabilities in their closed form, and the log-sum of each row's task."""
     nest = data["alt"].map({alt: name for name, alts in nests.items() for alt in alts})
     scale = nest.map(lambdas).astype(float).fillna(1.0)
     odds = np.exp(utility / scale)
