@@ -150,23 +150,37 @@ class Mixing:
         is_free_of_units = [bool(family and family.is_logarithmic) for family in families]
         return np.where(is_free_of_units, 1.0, coefficient_scales)[self.entries[:, 0]]
 
-    def metric(self, params: Array, scales: Array) -> Array:
+    def natural_covariance(self, gram: Array, scales: Array) -> Array:
+        """A covariance of the underlying values that moves utility by about one in any direction.
+
+        ``gram`` holds the design's cross-products within tasks. Coefficients of columns that
+        nearly cancel each other can vary a great deal together, and little apart.
+        """
+        size = np.sqrt(np.diag(gram))
+        is_linear = self._kinds[1] == IDENTITY
+        if self.price is not None:
+            is_linear[self.price] = False
+        correlation = gram / np.outer(size, size) * np.outer(is_linear, is_linear)
+        np.fill_diagonal(correlation, 1 + 1e-6)
+        return np.linalg.inv(correlation) / np.outer(*[scales[: len(self.names)]] * 2)
+
+    def metric(self, params: Array, natural: Array) -> Array:
         """A step's squared length: how much it changes the distribution, relative to its spread.
 
         Steps that are short in these terms cannot collapse the covariance on the way, where the
         Cholesky factor has false summits. They are the steps that the EM algorithm would take.
         """
         rows, columns = self.entries.T
-        loadings, units = self.unpack(params)[1], np.diag(scales[: len(self.names)] ** -2.0)
+        loadings = self.unpack(params)[1]
         of_means, of_loadings = (
-            np.linalg.inv(loadings @ loadings.T + floor * units) for floor in (1, 0.01)
+            np.linalg.inv(loadings @ loadings.T + floor * natural) for floor in (1, 0.01)
         )
         is_mean, pairs = columns == len(self.random), np.ix_(rows, rows)
         return np.where(is_mean, of_means[pairs], of_loadings[pairs]) * (
             columns[:, None] == columns
         )
 
-    def start(self, coefficients: Array, se: Array, coefficient_scales: Array) -> Array:
+    def start(self, coefficients: Array, se: Array, coefficient_scales: Array, gram: Array | None = None) -> Array:
         """Starting values from the conditional logit's estimates, with spreads well off zero.
 
         Refuses a distribution whose sign the estimates clearly contradict.
@@ -184,6 +198,12 @@ class Mixing:
             loadings[k, j] = 0.6 * unit * (2 if family.is_bounded else 1)
             if family.is_logarithmic:
                 mean[k], loadings[k, j] = np.log(max(family.sign * mean[k], 0.1 * unit)), 0.5
+        if self.correlated and gram is not None:
+            block = np.ix_(self.correlated, self.correlated)
+            precision = np.linalg.inv(self.natural_covariance(gram, self.scales(coefficient_scales)))
+            columns = [list(self.random).index(k) for k in self.correlated]
+            root = np.linalg.cholesky(np.linalg.inv(precision[block]))
+            loadings[np.ix_(self.correlated, columns)] = 0.6 * root
         return self.pack(mean, loadings)
 
 

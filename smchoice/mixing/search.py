@@ -15,7 +15,7 @@ from smchoice.estimation.trust_region import trust_region
 from smchoice.mixing.centring import FEWEST_DRAWS, CentredDraws
 from smchoice.mixing.draws import PlainDraws
 from smchoice.mixing.parameters import Mixing
-from smchoice.mixing.simulation import Simulated, simulate_likelihood
+from smchoice.mixing.simulation import Simulated, gram_of, simulate_likelihood
 
 # Draws are added until the simulation error is within these, or until there are MOST_DRAWS.
 ESTIMATE_TOLERANCE = 0.04  # In standard errors.
@@ -132,6 +132,7 @@ class Climb:
     def _approach(self, start: Array, n_draws: int) -> tuple[Array, Evaluation | None]:
         """Get close to the maximum. Returns where, and if that went well the last evaluation."""
         near, space = None, self.search.space
+        natural = self.mixing.natural_covariance(gram_of(self.data), space.scales)
 
         def evaluate(params: Array) -> Evaluation:
             nonlocal near
@@ -140,7 +141,7 @@ class Climb:
             return SimulatedLikelihood(self.data, self.weights, self.mixing, draws)(params, HESSIAN)
 
         def metric(params: Array) -> Array:
-            return self.mixing.metric(params, space.scales)
+            return self.mixing.metric(params, natural)
 
         # Standard errors shrink with the sample, but the reach of a Newton step does not.
         tolerance = 0.5 * np.sqrt(len(start) * max(self.weights.sum() / 500, 1))

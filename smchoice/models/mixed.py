@@ -27,7 +27,7 @@ from smchoice.mixing.search import (
     SimulationError,
     make_draws,
 )
-from smchoice.mixing.simulation import Simulated
+from smchoice.mixing.simulation import Simulated, gram_of
 from smchoice.models.likelihood import LikelihoodModel, Solution
 from smchoice.parallel import in_jobs
 from smchoice.results.mixed import MixedResults
@@ -204,7 +204,7 @@ class MixedLogit(LikelihoodModel):
 
     def _solve(self, search: Search, n_starts: int = 1) -> Solution:
         n_starts = check_count("n_starts", n_starts, 1, 10_000)
-        usual = self.mixing.start(*self._logit)
+        usual = self.mixing.start(*self._logit, gram_of(self.choices))
         first = usual if search.start is None else search.start
         if n_starts == 1:
             found = [self._climb(search, first, search.start is None)]
