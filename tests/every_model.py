@@ -31,6 +31,8 @@ class Case:
 CASES = [
     Case("ConditionalLogit"),
     Case("NestedLogit", {"alt": "alt", "nests": {"pair": [1, 2]}}),
+    Case("MixedLogit", {"random": ["price"]}, simulation_error=0.1),
+    Case("LatentClassLogit", {"n_classes": 2}, {"n_starts": 4}),
 ]
 LOGIT = CASES[0]
 

@@ -135,6 +135,11 @@ FAULTY_ROWS = {
     ),
     "dollars": (lambda d: d.assign(price=d.price.map("${}".format)), {}, "'price' holds text"),
     "units": (lambda d: d.assign(price=d.price.map("{} EUR".format)), {}, "'price' holds text"),
+    "clock times": (
+        lambda d: d.assign(price=d.price.map("{:.2f}".format).str.replace(".", ":")),
+        {},
+        "'price' holds text",
+    ),
     "a stray word": (lambda d: edit(d, 4, price="n/a"), {}, "'price' holds text.*'n/a'"),
     "mostly free": (
         lambda d: d.assign(price=d.price.astype(str).where(d.price > 2, "free")),
@@ -208,6 +213,8 @@ FAULTY_SAMPLES = {
     "zero weights": (lambda d: d.assign(w=0), {"weights": "w"}, "'w'.*zero in every"),
     "text weights": (lambda d: d.assign(w="1,5"), {"weights": "w"}, "'w' holds text"),
     "fractional counts": (lambda d: d.assign(n=1.5), {"freq_weights": "n"}, "whole.*use weights="),
+    "absurd counts": (lambda d: d.assign(n=1e30), {"freq_weights": "n"}, "'n'.*limit"),
+    "a label for outside_option": (lambda d: d, {"outside_option": 3}, "flags the 'none' rows"),
     "misspelt role": (lambda d: d, {"task": "tasks"}, "'tasks' for task=. Did you mean 'task'"),
     "two columns for a role": (lambda d: d, {"task": ["id", "task"]}, "one column, not a list"),
     "misspelt keyword": (lambda d: d, {"persons": "id"}, "Did you mean 'person'"),

@@ -163,6 +163,7 @@ def test_odd_column_names(data, name, term):
         ("alt + income", "'income': constant"),
         ("price + income * region", "constant"),
         ("price.map(lambda p: p)", "lambda"),
+        pytest.param("price + " * 1500 + "ram", "patsy's limit", id="very long"),
         ("mine", "variable of yours"),
         ("I(price * mine)", "variable of yours"),
         ("table.price", "variable of yours"),

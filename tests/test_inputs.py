@@ -171,6 +171,7 @@ def test_new_data_may_lack_levels_response_weights_and_persons():
     b = results.params
     gap = b["brand[T.Dell]"] + b["C(ram)[T.32]"] - b["brand[T.Apple]"] - b["C(ram)[T.16]"]
     assert results.predict(new)[0] == pytest.approx(1 / (1 + np.exp(-gap)))
+    assert_series_equal(results.predict(new.assign(w=np.nan)), results.predict(new))
     with pytest.raises(smc.ChoiceDataError, match=r"'Appel', which the fit never saw.*'Apple'"):
         results.predict(new.assign(brand=["Dell", "Appel"]))
 

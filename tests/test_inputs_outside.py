@@ -115,6 +115,12 @@ def test_describe_counts_the_outside_option(implicit):
     assert table.loc["outside option"].loc["none", "chosen"] == 480 - implicit.choice.sum()
 
 
+def test_one_offer_as_a_dict():
+    data = smc.datasets.big_mac()
+    results = smc.ConditionalLogit.from_formula("purchase ~ discount", data, outside_option=1).fit()
+    assert results.predict({"discount": 20}).item() == pytest.approx(results.predict()[1])
+
+
 def test_arrays_take_flags_as_numbers_and_add_no_intercept():
     data = study()
     exog = pd.get_dummies(data.brand, drop_first=True).assign(price=data.price)

@@ -127,8 +127,7 @@ def test_none_of_these():
 def test_a_panel_comes_back_from_pandas_own_pivot():
     data = study(5)
     wide = data.pivot(index=["id", "task"], columns="alt", values=["brand", "price"])
-    wide.columns = [f"{stub}{alt}" for stub, alt in wide.columns]
-    wide["picked"] = data.query("choice == 1").alt.to_numpy()
+    wide["picked", ""] = data.query("choice == 1").alt.to_numpy()
     long = smc.wide_to_long(wide, "picked", [1, 2, 3], **PANEL)
     names = ["id", "task", "alt", "choice", "brand", "price"]
     assert_frame_equal(long[names], data[names], check_dtype=False)

@@ -1,5 +1,6 @@
 """Validated choice data, as every model and every prediction sees them."""
 
+from collections.abc import Hashable
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from typing import Any
@@ -29,7 +30,7 @@ class Roles:
 
     def __post_init__(self) -> None:
         # The rest of the code tells True and False from a column's name by identity.
-        if self.outside_option is None or isinstance(self.outside_option, int | np.bool_):
+        if isinstance(self.outside_option, Hashable) and self.outside_option in (None, 0, 1):
             object.__setattr__(self, "outside_option", bool(self.outside_option))
 
 

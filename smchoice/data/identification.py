@@ -4,13 +4,12 @@ import numpy as np
 
 from smchoice.arrays import Array, spread
 from smchoice.data.choice_data import ChoiceData
+from smchoice.data.limits import MAX_VALUE
 from smchoice.data.text import in_formula
 from smchoice.errors import ChoiceDataError, IdentificationError, a_few
 
 # Below this eigenvalue of the columns' correlations, rounding decides the estimates.
 SINGULAR = 1e-12
-# Past this size, or its inverse, a coefficient's variance nears the range of floating point.
-LARGEST = 1e100
 ROUNDING = 4 * np.finfo(float).eps
 
 
@@ -40,11 +39,11 @@ def _peaks(x: Array) -> Array:
 def check_identified(data: ChoiceData, names: list[str]) -> None:
     """Refuse columns that are constant within tasks, or collinear within tasks."""
     labels, level = np.array(names, dtype=object), _peaks(data.x)
-    is_extreme = (level > LARGEST) | ((level > 0) & (level < 1 / LARGEST))
+    is_extreme = (level > MAX_VALUE) | ((level > 0) & (level < 1 / MAX_VALUE))
     if is_extreme.any():
         raise ChoiceDataError(
             f"{a_few(labels[is_extreme])}: values of about {level[is_extreme][0]:.0e} are past the "
-            f"limits of {1 / LARGEST:.0e} and {LARGEST:.0e}. Change the units."
+            f"limits of {1 / MAX_VALUE:.0e} and {MAX_VALUE:.0e}. Change the units."
         )
     if (level == 0).any():
         raise IdentificationError(

@@ -7,6 +7,9 @@ from smchoice.errors import ChoiceDataError
 
 MAX_COLUMNS = 2_000
 MAX_CELLS = 400_000_000
+MAX_COUNT = 1e12
+# Past this size, or its inverse, a coefficient's variance nears the range of floating point.
+MAX_VALUE = 1e100
 
 
 def check_size(widths: dict[str, int], n_rows: int) -> None:

@@ -37,6 +37,8 @@ def read_new(
             if fold(name) in map(fold, frame.columns):  # It is there, but misspelt.
                 no_such_column(name, frame, f"{role}=")
             absent[role] = None
+        elif name is not None and "weights" in role and np.all(frame[name].isna()):
+            absent[role] = None
     if "alt" in absent and response is not None and response.outside_labels is not None:
         no_such_column(roles.alt, frame, "alt=")
     needs_person = ChoiceDataError(

@@ -1,5 +1,6 @@
 """Which rows are on offer, which are "none" rows, and which tasks a missing value spoils."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from smchoice.arrays import Array
 from smchoice.data import columns
 from smchoice.data.choice_data import Roles
 from smchoice.data.tasks import Tasks, find_tasks
-from smchoice.errors import ChoiceDataError, a_few
+from smchoice.errors import ChoiceDataError, a_few, did_you_mean
 
 
 class Screen:
@@ -29,6 +30,12 @@ class Screen:
         self.frame, self.roles = frame, roles
         self.tasks, self.n_dropped = find_tasks(frame, roles), 0
         flag = None if isinstance(roles.outside_option, bool) else roles.outside_option
+        if isinstance(flag, Hashable) and flag is not None and flag not in frame.columns:
+            raise ChoiceDataError(
+                f"The data have no column {flag!r} for outside_option=, which takes True, or the "
+                "name of a column that flags the 'none' rows, made as in data['none'] = "
+                f"data['alt'] == 'none'. {did_you_mean(flag, frame.columns)}"
+            )
         self.is_offered, no_availability = self._flags(roles.available, "available=", True)
         self.is_none, no_flag = self._flags(flag, "outside_option=", False)
         self.reject(roles.available, no_availability & ~self.is_none)
@@ -61,11 +68,12 @@ class Screen:
             return
         spoilt = self.tasks.having(is_missing[self.tasks.rows])
         if spoilt.all() or (spoilt.any() and self.roles.missing == "raise"):
+            advice = 'pass missing="drop" to leave out those tasks whole'
             raise ChoiceDataError(
                 f"{name!r} is missing or infinite in {self.tasks.name(spoilt)}. "
                 f"{self._likely_cause(name, is_missing)}Fill it in; or mark alternatives that were "
-                "not offered with available=, and 'none' rows with outside_option=; or pass "
-                'missing="drop" to leave out those tasks whole.'
+                "not offered with available=, and 'none' rows with outside_option=; or "
+                f"{'leave it out, since no task would remain' if spoilt.all() else advice}."
             )
         self.tasks = self.tasks.drop_tasks(spoilt)
         self.n_dropped += int(spoilt.sum())

@@ -17,6 +17,8 @@ def as_frame(data: Any) -> pd.DataFrame:
         for name, values in data.select_dtypes("category").items():
             if not values.cat.ordered:
                 data[name] = values.cat.reorder_categories(values.cat.categories.sort_values())
+    if isinstance(data, dict) and all(map(pd.api.types.is_scalar, data.values())):
+        data = pd.DataFrame([data])
     if isinstance(data, dict) or getattr(getattr(data, "dtype", None), "names", None):
         try:
             data = pd.DataFrame(data)
@@ -28,6 +30,8 @@ def as_frame(data: Any) -> pd.DataFrame:
     if not len(data):
         raise ChoiceDataError("The data have no rows.")
     frame = data.copy(deep=False)
+    if frame.columns.nlevels > 1:  # As pivot leaves them.
+        frame.columns = ["_".join(str(x) for x in name if x != "") for name in frame.columns]
     for name in frame.index.names:
         if name is not None and name not in frame.columns:
             frame[name] = frame.index.get_level_values(name)

@@ -17,8 +17,8 @@ VOID = frozenset(["", "nan", "NaN", "<NA>", "inf", "-inf", "#N/A", "#VALUE!", "#
 _NUMBER = re.compile(
     r"['(]?[-+\u2212]?\s*[$€£¥₹]?\s*[-+]?[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?\s*[$€£¥₹%]?[-)]?"
 )
-_NUMBER_WITH_UNIT = re.compile(r"\D{0,4}\d+[.,]\d[\d.,]*\D*|\d+\s*[^\W\d]+\.?")
-# "8GB" and "16GB" are levels. More values than this of the kind "95 min" are a measurement.
+_NUMBER_WITH_UNIT = re.compile(r"\D{0,4}\d+[.,:]\d[\d.,:]*\D*|\d+\s*[^\W\d]+\.?")
+# "8GB" and "16GB" are levels. More values than this like "95 min" or "1:35" are a measurement.
 _MOST_LEVELS_WITH_UNITS = 15
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from smchoice.arrays import Array, varies_within
 from smchoice.data import columns
+from smchoice.data.limits import MAX_COUNT, MAX_VALUE
 from smchoice.data.screening import Screen
 from smchoice.data.tasks import Tasks
 from smchoice.errors import ChoiceDataError
@@ -32,6 +33,8 @@ def read_weights(screen: Screen, offered: Tasks, role: str) -> Array | None:
         "A weight belongs to a whole task: repeat it on each of the task's rows.",
     )
     weights = values[given.starts[:-1]]
+    most = MAX_COUNT if role == "freq_weights" else MAX_VALUE
+    refuse(weights > most, f"is past the limit of {most:.0e}", "Check its units.")
     if role == "freq_weights":
         advice = "It counts repeats; for sampling weights use weights=."
         refuse(weights != np.round(weights), "is not a whole number", advice)

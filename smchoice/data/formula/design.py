@@ -100,7 +100,8 @@ class Design:
                 np.asarray(how)[value.codes] if isinstance(value, Levels) else value[how]
                 for how, value in zip(recipe.values(), map(values.__getitem__, recipe), strict=True)
             ]
-            column[:] = math.prod(parts[1:], start=parts[0]) if parts else 1.0
+            with np.errstate(over="ignore"):  # The check on magnitudes will name the column.
+                column[:] = math.prod(parts[1:], start=parts[0]) if parts else 1.0
         return matrix
 
     def state(self) -> dict[str, Any]:

@@ -50,6 +50,11 @@ class Formula:
             parsed = patsy.ModelDesc.from_formula(text)
         except ChoiceDataError:
             raise
+        except RecursionError:
+            raise ChoiceDataError(
+                "The formula is past patsy's limit of some hundreds of written terms. Use C() for "
+                "dummies, or pass arrays: ConditionalLogit(endog, exog, task=...)."
+            ) from None
         except Exception as error:  # patsy lets the tokenizer's own errors through.
             raise ChoiceDataError(
                 f"Cannot read the formula {text!r}: {getattr(error, 'message', error)}. Write it "

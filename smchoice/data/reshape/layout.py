@@ -95,7 +95,7 @@ class Layout:
         """The columns whose names join the stub to an alternative, in either order."""
         part = re.escape(str(stub))
         # Only the names that hold the stub are worth matching against every alternative.
-        near = {x: _joined(x) for x in self.frame.columns if re.search(part, _joined(x), re.I)}
+        near = {x: str(x).strip() for x in self.frame.columns if re.search(part, str(x), re.I)}
         found = {}
         for label in self.labels:
             patterns = [
@@ -126,13 +126,8 @@ class Layout:
         found: dict[Any, Sources] = {}
         for name in names:
             for label, pattern in patterns:
-                if match := pattern.fullmatch(_joined(name)):
+                if match := pattern.fullmatch(str(name).strip()):
                     if found.setdefault(match[1], {}).setdefault(label, name) != name:
                         self._match(match[1])  # It explains the ambiguity.
                     break
         return found
-
-
-def _joined(name: Any) -> str:
-    """A column's name as text; ``pivot`` leaves pairs."""
-    return ("_".join(map(str, name)) if isinstance(name, tuple) else str(name)).strip()
