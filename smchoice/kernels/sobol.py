@@ -8,7 +8,18 @@ from numba.extending import intrinsic
 
 from smchoice.arrays import Array
 from smchoice.kernels.compile import helper, kernel
-from smchoice.kernels.lanes import LANES, fill, load_group, log, sqrt, store_group
+from smchoice.kernels.lanes import (
+    LANES,
+    exp,
+    fill,
+    load,
+    load_group,
+    log,
+    sqrt,
+    store,
+    store_group,
+    total,
+)
 
 
 @intrinsic
@@ -46,32 +57,46 @@ def scrambled(points: Array, keys: Array, uniforms: Array) -> None:
 
 @kernel
 def place(
-    points: Array, keys: Array, centres: Array, roots: Array, nodes: Array, log_weights: Array
+    points: Array,
+    keys: Array,
+    centres: Array,
+    roots: Array,
+    widening: float,
+    nodes: Array,
+    log_weights: Array,
 ) -> None:
     """Draw each person's nodes ``z = centre + root @ e``, and weight them back to the normal.
 
     For ``x`` uniform on (-1, 1), ``e`` is proportional to ``x / (1 - x^2)^(1/4)``. That is close
-    to standard normal in the middle and has the tails of Student's t with 4 degrees of freedom, for the
-    price of two square roots. The log weights still lack ``log |det root|``.
+    to a normal with the sd ``widening`` in the middle, and has the tails of Student's t with 4
+    degrees of freedom, for the price of two square roots.
+
+    Each half's weights are scaled so that they integrate a standard normal ``e`` exactly, which
+    removes the error that the draws would make on it. They still lack ``log |det root|``.
     """
-    n_random, n_draws = nodes.shape[1], nodes.shape[2]
-    stretch, log_count = math.sqrt(math.pi / 2), math.log(n_draws)
-    e = np.empty((n_random, LANES))
+    n_random, n_groups = nodes.shape[1], nodes.shape[2] // LANES
+    stretch, e = widening * math.sqrt(math.pi / 2), np.empty((n_random, LANES))
     for i in range(len(nodes)):
-        own = nodes[i]
+        own, mass = nodes[i], 0.0
         scramble(points, keys[i], own)
-        for group in range(n_draws // LANES):
-            jacobian, squares = fill(1.0), fill(0.0)
+        for group in range(n_groups):
+            jacobian, e_squared, z_squared = fill(1.0), fill(0.0), fill(0.0)
             for j in range(n_random):
                 x = 2.0 * load_group(own, j, group) - 1.0
                 inverse = 1.0 / (1.0 - x * x)
                 fourth_root = sqrt(sqrt(inverse))
-                store_group(e, j, 0, stretch * x * fourth_root)
+                store(e, j, stretch * x * fourth_root)
                 jacobian *= (1.0 - 0.5 * x * x) * inverse * fourth_root
+                e_squared += load(e, j) * load(e, j)
             for j in range(n_random):
                 z = fill(centres[i, j])
                 for m in range(n_random):
-                    z += roots[i, j, m] * load_group(e, m, 0)
+                    z += roots[i, j, m] * load(e, m)
                 store_group(own, j, group, z)
-                squares += z * z
-            store_group(log_weights, i, group, log(jacobian) - 0.5 * squares - log_count)
+                z_squared += z * z
+            store_group(log_weights, i, group, log(jacobian) - 0.5 * z_squared)
+            mass += total(jacobian * exp(-0.5 * e_squared))
+            if (group + 1) % (n_groups // 2) == 0:
+                excess, mass = math.log(2 * mass), 0.0
+                for done in range(group + 1 - n_groups // 2, group + 1):
+                    store_group(log_weights, i, done, load_group(log_weights, i, done) - excess)

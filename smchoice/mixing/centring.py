@@ -48,8 +48,8 @@ def _transposed(matrices: Array) -> Array:
     return matrices.swapaxes(-1, -2)
 
 
-def _proposals(centre: Array, covariance: Array, resistance: Array, widening: float) -> Proposals:
-    root = widening * np.linalg.cholesky(covariance)
+def _proposals(centre: Array, covariance: Array, resistance: Array) -> Proposals:
+    root = np.linalg.cholesky(covariance)
     return Proposals(centre, root, np.log(np.einsum("ijj->ij", root)).sum(axis=1), resistance)
 
 
@@ -69,13 +69,19 @@ def _resistance(hessian: Array, mixture: Mixture) -> Array:
     return pull @ _inverse(np.eye(len(moves)) + loadings.T @ pull)
 
 
-def place(proposals: Proposals, persons: Array, n_draws: int, seeds: tuple[int, ...]) -> Nodes:
+def place(
+    proposals: Proposals,
+    persons: Array,
+    n_draws: int,
+    seeds: tuple[int, ...],
+    widening: float = WIDENING,
+) -> Nodes:
     """Draw from the proposals, in two independent halves."""
     n_persons, n_random = proposals.centre.shape
     z, log_weights = np.empty((n_persons, n_random, n_draws)), np.empty((n_persons, n_draws))
     points, keys = sobol_points(n_random, n_draws // 2), random_words(seeds, persons, (2, n_random))
     centre, root, resistance = map(np.ascontiguousarray, (*proposals[:2], proposals.resistance))
-    sobol.place(points, keys, centre, root, z, log_weights)
+    sobol.place(points, keys, centre, root, widening, z, log_weights)
     log_weights += proposals.log_determinant[:, None]
     return Nodes(z, log_weights, resistance)
 
@@ -105,8 +111,8 @@ def fit_proposals(
         if not len(unsettled):
             break
         i, before = unsettled, covariance[unsettled]
-        proposals = _proposals(centre[i], before, resistance[i], PILOT_WIDENING)
-        pilot = place(proposals, persons[i], n_pilot, (seed, attempt))
+        proposals = _proposals(centre[i], before, resistance[i])
+        pilot = place(proposals, persons[i], n_pilot, (seed, attempt), PILOT_WIDENING)
         found = integrate(panel, persons[i], mixture, pilot, GAUSS_NEWTON)
         weights = posterior_weights(found)[:, None, :]
         # What was known counts as a few draws, so that a poor pilot cannot spoil the proposal.
@@ -121,7 +127,7 @@ def fit_proposals(
         # A pilot that found much more spread than expected may not have found all of it.
         excess = np.einsum("ijj->i", np.linalg.solve(before, second)) - n_random
         unsettled = i[excess > SURPRISE * np.sqrt(n_random)]
-    return _proposals(centre, covariance, _resistance(hessian, mixture), WIDENING)
+    return _proposals(centre, covariance, _resistance(hessian, mixture))
 
 
 def follow(proposals: Proposals, anchor: Mixture, mixture: Mixture) -> Proposals:

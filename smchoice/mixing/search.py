@@ -18,7 +18,7 @@ from smchoice.mixing.parameters import Mixing
 from smchoice.mixing.simulation import Simulated, gram_of, simulate_likelihood
 
 # Draws are added until the simulation error is within these, or until there are MOST_DRAWS.
-ESTIMATE_TOLERANCE = 0.04  # In standard errors.
+ESTIMATE_TOLERANCE = 0.035  # In standard errors.
 LOGLIKE_TOLERANCE = 0.125
 MOST_DRAWS = 32_768
 
@@ -189,7 +189,8 @@ class Climb:
     def _finish(self, likelihood: SimulatedLikelihood, params: Array) -> Optimum:
         # Adaptive draws go stale on a long way, so they get few steps before being fitted anew.
         is_brief = self.is_adaptive and self.search.method == "newton"
-        search, tolerance = self._budget(10 if is_brief else None), 0.01 if is_brief else 0.001
+        search = self._budget(10 if is_brief else None)
+        tolerance = 0.005 * np.sqrt(len(params)) if self.is_adaptive else 0.001
         optimum = maximise(likelihood, params, search, tolerance)
         self.steps += optimum.iterations
         return optimum
@@ -200,7 +201,9 @@ class Climb:
         if approach and self.search.space.n_free:
             params, known = self._approach(params, FEWEST_DRAWS)
         if known is not None and self.n_draws is None:
-            n_draws = max(self._draws_needed(known, FEWEST_DRAWS), 2 * FEWEST_DRAWS)
+            # Few persons give a poor estimate of the error, and make more draws cheap.
+            least = 2 ** int(np.clip(np.ceil(np.log2(1e5 / self.data.n_persons)), 7, 10))
+            n_draws = max(self._draws_needed(known, FEWEST_DRAWS), least)
         retries = 3 * self.is_adaptive
         while True:
             anchor, likelihood = params, self._likelihood(params, n_draws)

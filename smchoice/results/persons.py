@@ -7,9 +7,10 @@ import pandas as pd
 
 from smchoice.analysis import persons
 from smchoice.analysis.tastes import Population
+from smchoice.analysis.wtp import money_column
 from smchoice.arrays import Array
 from smchoice.errors import check_alpha, check_option
-from smchoice.report import person_plots
+from smchoice.report import persons as plots
 from smchoice.results.population import PopulationResults
 
 POOLED_DRAWS = 256
@@ -131,11 +132,11 @@ class PersonResults(PopulationResults):
         """
         check_alpha(alpha)
         choices, design = self.model._read(data, with_response=True), self.model.design
-        k = persons.price_column(design, price)
+        k, slope = money_column(self.model, price)
 
         def describe(beta: Array, weights: Array) -> Array:
             with np.errstate(divide="ignore", invalid="ignore"):
-                ratios = np.delete(beta, k, axis=1) / -beta[:, [k]]
+                ratios = np.delete(beta, k, axis=1) / (-slope * beta[:, [k]])
             return persons.quantiles(ratios, weights, [0.5, alpha / 2, 1 - alpha / 2])
 
         populations = self._pooled_populations(parameter_uncertainty)
@@ -189,13 +190,13 @@ class PersonResults(PopulationResults):
         k, tastes = self._position(coefficient), self._population().tastes(self.model.choices)
         values, weights = np.broadcast_arrays(tastes.coefficients[:, k], tastes.weights)
         means = self.conditional_means()[coefficient]
-        return person_plots.distribution(values.ravel(), weights.ravel(), means, ax)
+        return plots.distribution(values.ravel(), weights.ravel(), means, ax)
 
     def plot_persons(self, coefficient: str, alpha: float = 0.05, *, ax: Any = None) -> Any:
         """Draw the persons, sorted by a coefficient, with their `conditional_intervals`."""
         self._position(coefficient)
         intervals = self.conditional_intervals(alpha).xs(coefficient, level=1)
-        return person_plots.sorted_persons(intervals, coefficient, alpha, ax)
+        return plots.sorted_persons(intervals, coefficient, alpha, ax)
 
     def plot_recovery(self, coefficient: str, truth: Any, *, ax: Any = None) -> Any:
         """Draw the conditional means against the true coefficients of a simulation.
@@ -203,4 +204,4 @@ class PersonResults(PopulationResults):
         ``truth`` is labelled like `conditional_means`, or is one column of such a table.
         """
         self._position(coefficient)
-        return person_plots.recovery(self.conditional_means()[coefficient], truth, ax)
+        return plots.recovery(self.conditional_means()[coefficient], truth, ax)

@@ -1,0 +1,88 @@
+"""One logit for each person, all of them fitted side by side."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import nnls
+
+from smchoice.arrays import Array, segment_sum, softmax, spread
+from smchoice.data.choice_data import ChoiceData
+from smchoice.data.identification import SINGULAR
+from smchoice.parallel import in_threads, split
+
+STATUSES = ("converged", "separated", "not identified")
+CONVERGED, SEPARATED, NOT_IDENTIFIED = range(3)
+RUNAWAY_STEPS = 25  # As many as R's glm takes before it gives up.
+
+
+class PersonFits(NamedTuple):
+    """For each person: where the search stopped, the standard errors, and so on."""
+
+    params: Array
+    se: Array
+    loglike: Array
+    status: Array
+
+
+def _status(differences: Array) -> int:
+    """Whether one person's likelihood has a maximum, from ``d``: rejected less chosen rows.
+
+    By Stiemke's theorem, either some direction separates, or else positive weights ``y`` make
+    ``d @ y`` zero. Least squares with ``y >= 1`` settles which, far sooner than the linear
+    programme that names a whole sample's separating variables.
+    """
+    size = np.abs(differences).max(axis=1, initial=0)
+    d = differences[size > 0] / size[size > 0, None]
+    if d.size and nnls(d, -d.sum(axis=1), maxiter=50 * d.shape[1])[1] > 1e-7:
+        return SEPARATED
+    is_full_rank = size.all() and np.linalg.eigvalsh(d @ d.T)[0] > SINGULAR * d.shape[1]
+    return CONVERGED if is_full_rank else NOT_IDENTIFIED
+
+
+def _fit_block(data: ChoiceData, scales: Array) -> PersonFits:
+    counts = np.ones(data.n_tasks) if data.counts is None else data.counts
+    row_counts, rows = spread(counts, data.task_starts), data.person_rows
+    d = data.relative / scales[:, None] * (row_counts > 0)
+    status = np.array([_status(own) for own in np.split(d, rows[1:-1], axis=1)])
+
+    def evaluate(beta: Array) -> tuple[Array, Array]:
+        utility = np.einsum("kr,kr->r", spread(beta.T, rows), d)
+        probability, logsum = softmax(utility, data.task_starts)
+        return probability, -segment_sum(counts * logsum, data.person_starts)
+
+    beta = np.zeros((data.n_persons, len(d)))
+    probability, loglike = evaluate(beta)
+    for iteration in range(200):
+        means = segment_sum(d * probability, data.task_starts)
+        centred = (d - spread(means, data.task_starts)) * np.sqrt(probability * row_counts)
+        score = -segment_sum(means * counts, data.person_starts).T
+        information = np.stack([segment_sum(centred * column, rows) for column in centred]).T
+        # The ridge matters only to those without a maximum, whose curvature vanishes.
+        ridge = np.where(status == CONVERGED, 1e-15, 1e-9) * np.einsum("ikk->i", information)
+        cov = np.linalg.inv(information + (ridge[:, None, None] + 1e-30) * np.eye(len(d)))
+        step = np.einsum("ikm,im->ik", cov, score)
+        is_moving = np.einsum("ik,ik->i", step, score) > 1e-16
+        is_moving &= (status == CONVERGED) | (iteration < RUNAWAY_STEPS)
+        if not is_moving.any():
+            break
+        step[~is_moving] = 0
+        for _ in range(60):
+            probability, trial = evaluate(beta + step)
+            is_worse = trial < loglike - 1e-12 * np.abs(loglike)
+            if not is_worse.any():
+                break
+            step[is_worse] /= 2
+        beta, loglike = beta + step, trial
+    variance = np.where((status == CONVERGED)[:, None], np.einsum("ikk->ik", cov), np.nan)
+    return PersonFits(beta / scales, np.sqrt(variance) / scales, loglike, status)
+
+
+def fit_persons(data: ChoiceData) -> PersonFits:
+    """Fit every person alone, by Newton's method."""
+    size, scales = len(data.x), data.scales
+
+    def work(block: slice) -> PersonFits:
+        return _fit_block(data.take_persons(np.arange(block.start, block.stop)), scales)
+
+    blocks = split((np.diff(data.person_rows) + size) * size, 100_000)
+    return PersonFits(*map(np.concatenate, zip(*in_threads(work, blocks), strict=True)))
