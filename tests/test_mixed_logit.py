@@ -100,7 +100,7 @@ def test_cross_section_against_exact_quadrature(case):
     exact = case["loglike"] + case["numpy_check"]["loglike_diff"]
     assert model.loglike(case["params"]) == pytest.approx(exact, abs=0.05)
     results = model.fit()
-    assert ((results.params - pd.Series(case["params"])).abs() < 0.5 * results.bse).all()
+    assert ((results.params - pd.Series(case["params"])) / results.bse).abs().max() < 0.5
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from scipy.optimize import nnls
 from smchoice.arrays import Array, segment_sum, softmax, spread
 from smchoice.data.choice_data import ChoiceData
 from smchoice.data.identification import SINGULAR
+from smchoice.data.separation import separating_direction
 from smchoice.parallel import in_threads, split
 
 STATUSES = ("converged", "separated", "not identified")
@@ -24,16 +25,27 @@ class PersonFits(NamedTuple):
     status: Array
 
 
-def _status(differences: Array) -> int:
-    """Whether one person's likelihood has a maximum, from ``d``: rejected less chosen rows.
+def _is_separated(d: Array) -> bool:
+    """Whether some direction separates, from ``d``: rejected less chosen rows, of size about 1.
 
-    By Stiemke's theorem, either some direction separates, or else positive weights ``y`` make
-    ``d @ y`` zero. Least squares with ``y >= 1`` settles which, far sooner than the linear
-    programme that names a whole sample's separating variables.
+    By Stiemke's theorem, either one does, or else positive weights ``y`` make ``d @ y`` zero.
+    Least squares with ``y >= 1`` finds one or the other far sooner than the linear programme,
+    which is left for the rare answer that does not check out.
     """
+    y = 1 + nnls(d, -d.sum(axis=1), maxiter=50 * d.shape[1])[0]
+    residual = d @ y
+    length = np.linalg.norm(residual)
+    if length < 1e-10 and y.max() < 1e5:
+        return False
+    if length > 1e-6 and (residual @ d).min() > -1e-10 * length:
+        return True
+    return separating_direction(d) is not None
+
+
+def _status(differences: Array) -> int:
     size = np.abs(differences).max(axis=1, initial=0)
     d = differences[size > 0] / size[size > 0, None]
-    if d.size and nnls(d, -d.sum(axis=1), maxiter=50 * d.shape[1])[1] > 1e-7:
+    if d.size and _is_separated(d):
         return SEPARATED
     is_full_rank = size.all() and np.linalg.eigvalsh(d @ d.T)[0] > SINGULAR * d.shape[1]
     return CONVERGED if is_full_rank else NOT_IDENTIFIED
