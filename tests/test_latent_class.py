@@ -245,6 +245,14 @@ def test_empty_class_is_named(data):
     assert found.bse[:4].notna().all()
 
 
+def test_classes_that_one_choice_each_cannot_identify():
+    data = smc.datasets.travel_mode()
+    with pytest.warns(smc.EstimationWarning, match="no peak along"):
+        found = build(data, 2, "choice ~ alt").fit()
+    assert found.bse.isna().all()
+    assert found.class_summary()["se"].isna().all()
+
+
 def test_missing_traits_are_handled_with_the_rest(data):
     data.loc[data["id"] == 5, "z"] = np.nan
     with pytest.raises(smc.ChoiceDataError, match="'z' is missing"):

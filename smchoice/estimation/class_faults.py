@@ -62,17 +62,32 @@ def finish(
         near = near._replace(params=params, evaluation=likelihood(params, HESSIAN))
         return near, np.zeros(len(params), bool)
 
-    basis = unit_basis(space, metric)
-    information, axes = np.linalg.eigh(basis.T @ likelihood.complete_information(params) @ basis)
-    flat = basis @ axes[:, information < FLAT]
-    held = flat.T @ metric
-    last = newton(likelihood, params, replace(search, space=space.where(held, held @ params)))
+    runaways = _flat_directions(likelihood.complete_information(params), space, metric)
+    held = runaways.T @ metric
+    space = space.where(held, held @ params)
+    last = newton(likelihood, params, replace(search, space=space))
     hessian = last.evaluation.hessian - likelihood.weights.sum() * held.T @ held
+
+    # Along a ridge, on which the classes are not identified, rounding decides the curvature's
+    # sign. With none at all, the covariance names the parameters that move along it.
+    ridges = _flat_directions(-hessian, space, metric)
+    if ridges.size:
+        along = ridges.T @ metric
+        on_ridge = replace(search, space=space.where(along, along @ last.params), maxiter=0)
+        last = last._replace(converged=newton(likelihood, last.params, on_ridge).converged)
+        across = np.eye(len(params)) - ridges @ along
+        hessian = across.T @ hessian @ across
     last = last._replace(
         evaluation=replace(last.evaluation, hessian=hessian),
         iterations=near.iterations + last.iterations,
     )
-    return last, np.linalg.norm(flat * space.scales[:, None], axis=1) > 1e-3
+    return last, np.linalg.norm(runaways * space.scales[:, None], axis=1) > 1e-3
+
+
+def _flat_directions(information: Array, space: Space, metric: Array) -> Array:
+    basis = unit_basis(space, metric)
+    values, axes = np.linalg.eigh(basis.T @ information @ basis)
+    return basis @ axes[:, np.abs(values) < FLAT]
 
 
 def class_faults(
