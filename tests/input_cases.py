@@ -1,6 +1,7 @@
 """The laptop study in the forms that users bring it: harmless ones, and faulty ones."""
 
 from decimal import Decimal
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -11,10 +12,14 @@ import smchoice as smc
 PLAIN_FORMULA = "choice ~ brand + C(ram) + C(screen) + price"
 
 
+@cache
+def _whole_study():
+    return smc.datasets.laptops().astype({"brand": str, "ram": int, "screen": int})
+
+
 def study(n_persons=60):
     """The first persons, in the types that ``read_csv`` gives."""
-    data = smc.datasets.laptops().query(f"id <= {n_persons}")
-    return data.astype({"brand": str, "ram": int, "screen": int})
+    return _whole_study()[: 24 * n_persons].copy()
 
 
 def edit(data, row, **values):

@@ -69,7 +69,7 @@ def test_faults_in_estimation(form):
 @each(FAULTY_ROWS)
 def test_faults_in_new_data(form):
     change, keywords, message = form
-    results = fit(study(), **keywords)
+    results = fit(study(), **keywords) if keywords else clean()
     with pytest.raises(smc.ChoiceDataError, match=message):
         results.predict(change(study()))
 

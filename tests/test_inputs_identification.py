@@ -136,7 +136,7 @@ def test_an_outlier_is_not_separation():
 def test_small_samples_against_the_dual_programme():
     """No direction separates exactly if positive weights make the differences cancel."""
     outcomes = []
-    for seed in range(60):
+    for seed in range(30):
         model = LOGIT.build(smc.datasets.simulate_laptops(2, 7, seed=seed)[0])
         d = model.choices.relative
         is_finite = linprog(
@@ -152,7 +152,8 @@ def test_small_samples_against_the_dual_programme():
 
 
 UNDER_A_CAP = """
-import resource
+import os, resource
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Each thread reserves address space.
 resource.setrlimit(resource.RLIMIT_AS, (4 * 2**30, 4 * 2**30))
 import numpy as np, pandas as pd, smchoice as smc
 

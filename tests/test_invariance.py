@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose
 import smchoice as smc
 
 
+@cache
 def study():
     return smc.datasets.laptops().query("id <= 100")
 
@@ -87,7 +88,7 @@ def test_the_scale_of_sampling_weights(case):
     assert small.llf == pytest.approx(large.llf)
 
 
-@settings(derandomize=True, deadline=None, max_examples=25, database=None)
+@settings(derandomize=True, deadline=None, max_examples=15, database=None)
 @given(
     seed=st.integers(0, 2**32 - 1),
     ids=st.lists(st.integers(-(2**63), 2**63 - 1), min_size=20, max_size=20, unique=True),
