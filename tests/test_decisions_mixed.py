@@ -58,6 +58,14 @@ def test_simulated_persons_keep_their_tastes(mixed):
     assert apples.var() > 1.3 * apples.mean() * (1 - apples.mean() / 8)
 
 
+def test_dealing_draws_to_many_persons_keeps_the_standard_errors():
+    results = fitted("mixed")
+    data = offered(market(), study()[["id"]].drop_duplicates())
+    dealt, exact = (results.elasticities("price", d, uncertainty=True) for d in (data, market()))
+    assert_allclose(dealt.estimate, exact.estimate, rtol=1e-8)
+    assert_allclose(dealt.se, exact.se, rtol=1e-3)
+
+
 def test_lognormal_wtp_in_closed_form(lognormal):
     def expected(params, statistic):
         median, sd = params[0] * np.exp(-params[1]), params[2]

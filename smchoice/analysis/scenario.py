@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from smchoice.analysis.prediction import Block, by_block
-from smchoice.analysis.tastes import Population
-from smchoice.arrays import Array, spread
+from smchoice.analysis.tastes import Population, Tastes
+from smchoice.arrays import Array, segment_sum, spread
 from smchoice.data.choice_data import ChoiceData
 
 
@@ -112,6 +113,39 @@ class Scenario:
 
         found = np.sum(by_block(work, population, self.data, self.past), axis=0)
         return found.reshape(len(changes), *self.shape)
+
+
+@dataclass(frozen=True)
+class Dealt:
+    """A population whose many draws are dealt out, a hand to each person.
+
+    An average over many persons is then nearly the same, at a fraction of the cost.
+    """
+
+    population: Population
+    hand: int
+
+    @staticmethod
+    def hand_for(scenario: Scenario) -> int:
+        """How many draws each person needs, for some 30,000 to stand behind an average."""
+        weights = segment_sum(scenario.task_shares, scenario.data.person_starts)
+        return max(32, 1 << int(np.log2(2**15 * np.sum(weights**2) + 1)))
+
+    def tastes(self, data: ChoiceData) -> Tastes:
+        tastes = self.population.tastes(data)
+        n_tastes = tastes.weights.shape[1]
+        if n_tastes <= self.hand or len(tastes.weights) > 1:
+            return tastes
+        hands = np.arange(data.n_persons * self.hand).reshape(-1, self.hand) % n_tastes
+        weights = tastes.weights[0][hands]
+        return replace(
+            tastes,
+            coefficients=np.ascontiguousarray(tastes.coefficients[0][:, hands].swapaxes(0, 1)),
+            weights=weights / weights.sum(axis=1, keepdims=True),
+        )
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.population, name)
 
 
 def product_index(*levels: pd.Index | None) -> pd.Index:

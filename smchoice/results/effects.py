@@ -9,7 +9,7 @@ import pandas as pd
 
 from smchoice.analysis import effects
 from smchoice.analysis.market import read_scenario
-from smchoice.analysis.scenario import product_index
+from smchoice.analysis.scenario import Dealt, Scenario, product_index
 from smchoice.analysis.tastes import Population
 from smchoice.analysis.variables import variables_of
 from smchoice.arrays import Array, spread
@@ -41,6 +41,22 @@ class MarginalEffects(pd.DataFrame):
 class EffectResults(PopulationResults):
     """How shares respond to the variables."""
 
+    def _estimate_effect(
+        self, scenario: Scenario, quantity: Callable[[Any], Array], alpha: float
+    ) -> pd.DataFrame:
+        """Like `_estimate`, but with many persons the interval's width comes from fewer draws.
+
+        An effect takes many passes over the data, and its uncertainty repeats each many times.
+        """
+        hand, best = Dealt.hand_for(scenario), self._population()
+        if scenario.past is not None or 4 * hand > best.tastes(scenario.data).weights.shape[1]:
+            return self._estimate(quantity, alpha)
+        table = self._estimate(lambda population: quantity(Dealt(population, hand)), alpha)
+        error = table["estimate"] - quantity(best).ravel()
+        for column in ("estimate", "lower", "upper"):
+            table[column] -= error
+        return table
+
     def _square_table(
         self,
         response: effects.Response,
@@ -52,7 +68,7 @@ class EffectResults(PopulationResults):
         changing = response.changing.rename("changes")
         if uncertainty:
             index = product_index(response.levels, responding, changing)
-            return self._estimate(quantity, alpha).set_axis(index)
+            return self._estimate_effect(response.scenario, quantity, alpha).set_axis(index)
         values = quantity(self._population()).reshape(-1, len(changing))
         return pd.DataFrame(values, product_index(response.levels, responding), changing)
 
@@ -183,7 +199,8 @@ class EffectResults(PopulationResults):
         index = pd.Index(names, name="variable")
         if scenario.labels is not None:
             cells = scenario.labels.rename("responds"), found.changing.rename("changes")
-            return self._estimate(quantity, alpha).set_axis(product_index(index, *cells))
+            table = self._estimate_effect(scenario, quantity, alpha)
+            return table.set_axis(product_index(index, *cells))
         if found.positions is None:
             return pd.DataFrame()  # Without labels it moves no alternative in particular.
         # Each position's effect is an average over all tasks, also those with fewer rows.
@@ -194,4 +211,4 @@ class EffectResults(PopulationResults):
             diagonal = quantity(population)[:, found.positions, np.arange(len(presence))]
             return (diagonal * (presence if relative else 1)).sum(axis=1) / presence.sum()
 
-        return self._estimate(own, alpha).set_axis(index)
+        return self._estimate_effect(scenario, own, alpha).set_axis(index)
