@@ -99,10 +99,10 @@ def test_marginal_effects_are_differences_of_predict(name):
 
 
 def test_effects_at_the_mean_are_those_of_the_mean_market(name):
-    results, data = fitted(name), offered(market(), study(4)[["id", "region"]].drop_duplicates())
+    results, data = fitted(name), offered(market(), study(3)[["id", "region"]].drop_duplicates())
     data = data.assign(price=data.price + 0.1 * data.id, income=1.0 * data.id)
     found = results.get_margeff("mean", "eyex", variables="price", data=data).estimate
-    mean = market().assign(price=market().price + 0.25, income=2.5)
+    mean = market().assign(price=market().price + 0.2, income=2.0)
     assert_allclose(found, results.elasticities("price", mean).to_numpy().ravel(), rtol=1e-6)
 
 

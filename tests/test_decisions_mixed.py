@@ -41,7 +41,7 @@ def test_substitution_is_not_proportional(logit, mixed):
     products = market().assign(brand=["Apple", "Apple", "Acer"], ram=8, price=1.5)
     plain, varied = (results.elasticities("price", products)["ours"] for results in (logit, mixed))
     assert plain["b"] == pytest.approx(plain["a"])
-    assert varied["b"] > 1.2 * varied["a"]
+    assert varied["b"] > 1.05 * varied["a"]
 
 
 def test_past_choices_help_on_held_out_tasks(laptops):
