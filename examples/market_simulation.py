@@ -2,7 +2,7 @@
 # # Pricing a new laptop against two rivals
 #
 # Dell plans a 15-inch laptop with 32 GB of memory. It costs 700 dollars to make, and will compete
-# with a premium Apple and a budget Acer. What should it sell for, whose customers will it win, and
+# with a premium Apple and a budget Acer. What should it sell for, who are its closest rivals, and
 # what is it worth to buyers? Prices are in thousands of dollars.
 
 # %%
@@ -76,10 +76,10 @@ figure.savefig(figures / "market_demand.png")
 # The peak is flat, so a wide range of prices does nearly as well. Two things are held fixed: the
 # rivals' prices, and the number of buyers, since the study offered no "none of these".
 #
-# ## Whose customers does it win?
+# ## Where do its buyers go if the price rises?
 #
-# A conditional logit takes from each rival in proportion to its share. The mixed logit knows that
-# persons who like 32 GB like it in both laptops, and that thrifty persons go to the Acer.
+# A conditional logit sends them to the rivals in proportion to shares. The mixed logit lets the
+# split depend on who leaves: those most put off by a higher price lean to the Acer.
 
 # %%
 market.loc["new Dell", "price"] = best

@@ -10,6 +10,8 @@ import smchoice as smc
 from helpers import FORMULA
 from smchoice.estimation.bootstrap import resample
 
+may_fail = pytest.mark.filterwarnings("ignore:.*resamples have no maximum")
+
 
 def test_persons_are_drawn_whole():
     data = fitted("logit").model.choices
@@ -51,7 +53,7 @@ def test_resamples_without_a_maximum_are_reported():
     assert estimates.dropna().abs().max().max() < 15
 
 
-@pytest.mark.filterwarnings("ignore:.*resamples have no maximum")
+@may_fail
 @pytest.mark.parametrize("name", [n for n in MODELS if MODELS[n][0] != "HierarchicalLogit"])
 def test_every_likelihood_model_on_any_number_of_threads(name):
     one, two = (fitted(name).bootstrap(3, n_jobs=n)[2] for n in (1, 2))
@@ -83,13 +85,18 @@ def on_cluster(client, call):
     return result
 
 
-@pytest.mark.parametrize("name", ["logit", "classes"])
+@may_fail
+@pytest.mark.parametrize("name", ["logit", "mixed", "classes"])
 def test_a_dask_cluster_gives_the_same_resamples(cluster, name):
-    found = on_cluster(cluster, lambda: fitted(name).bootstrap(4)[2])
-    assert_frame_equal(found, fitted(name).bootstrap(4)[2], check_exact=True)
+    results = fitted(name)
+    expected = results.bootstrap(4)[2]
+    found = on_cluster(cluster, lambda: results.bootstrap(4)[2])
+    assert_frame_equal(found, expected, check_exact=True)
 
 
-def test_a_dask_cluster_gives_the_same_starts(cluster):
-    model = fitted("classes").model
-    found = on_cluster(cluster, lambda: model.fit(n_starts=4))
-    assert_array_equal(found.params, model.fit(n_starts=4).params)
+@pytest.mark.parametrize(("name", "n_starts"), [("mixed", 3)])
+def test_a_dask_cluster_gives_the_same_starts(cluster, name, n_starts):
+    model = fitted(name).model
+    expected = model.fit(n_starts=n_starts)
+    found = on_cluster(cluster, lambda: model.fit(n_starts=n_starts))
+    assert_array_equal(found.params, expected.params)
