@@ -1,0 +1,1 @@
+"""Sampling the mixed logit's posterior by Markov chain Monte Carlo."""

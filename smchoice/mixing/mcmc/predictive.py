@@ -1,0 +1,97 @@
+"""A posterior as tastes for the analysis."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from smchoice.analysis.tastes import Tastes
+from smchoice.arrays import Array
+from smchoice.data.choice_data import ChoiceData
+from smchoice.mixing.draws import population_normals
+from smchoice.mixing.mcmc.chains import Posterior
+from smchoice.mixing.mcmc.layout import Layout
+from smchoice.mixing.population import MixedTastes
+from smchoice.mixing.simulation import compiled_rule
+
+PREDICTIVE_DRAWS = 8192
+POOLED_DRAWS = 128
+
+
+@dataclass(frozen=True, eq=False)
+class PosteriorTastes:
+    """The posterior predictive population: its tastes are averaged over the parameters' draws.
+
+    Attributes
+    ----------
+    sample : ChoiceData or None
+        The estimation sample, whose persons have their own draws.
+    """
+
+    layout: Layout
+    posterior: Posterior
+    sample: ChoiceData | None
+
+    @property
+    def size(self) -> int:
+        return 2048
+
+    def parameter_draws(self, n_draws: int, seed: int = 0) -> Array:
+        """Draws from all over the chains, none repeated before all are used."""
+        draws = self.posterior.draws.reshape(-1, self.posterior.draws.shape[2])
+        return draws[np.resize(np.random.default_rng(seed).permutation(len(draws)), n_draws)]
+
+    @cached_property
+    def central(self) -> MixedTastes:
+        """The population at the posterior means of its means and of its covariance."""
+        mean, root = self.layout.split(self.parameter_draws(PREDICTIVE_DRAWS))
+        average = np.linalg.cholesky((root @ root.mT).mean(axis=0))
+        mean = self.posterior.draws[..., : mean.shape[1]].mean(axis=(0, 1))
+        return MixedTastes(self.layout.mixing, self.layout.join(mean[None], average[None])[0])
+
+    def _tastes(self, params: Array, random_coefficients: Array) -> Tastes:
+        count, _, n_draws = random_coefficients.shape
+        values = np.empty((count, self.layout.size, n_draws))
+        values[:] = params[:, : self.layout.size].T
+        values[:, self.layout.random] = random_coefficients
+        return Tastes(values, np.full((count, n_draws), 1 / n_draws), compiled_rule)
+
+    @cached_property
+    def _everyone(self) -> Tastes:
+        params = self.parameter_draws(PREDICTIVE_DRAWS)
+        z = population_normals(len(self.layout.random), PREDICTIVE_DRAWS)
+        return self._tastes(params, self.layout.random_coefficients(params, z))
+
+    def tastes(self, data: ChoiceData) -> Tastes:
+        return self._everyone
+
+    @cached_property
+    def _kept_params(self) -> Array:
+        return np.concatenate(self.posterior.draws[:, :: self.posterior.thinning].swapaxes(0, 1))
+
+    @cached_property
+    def _pooled(self) -> list[MixedTastes]:
+        draws = enumerate(self.parameter_draws(POOLED_DRAWS))
+        return [MixedTastes(self.layout.mixing, params).rough(seed) for seed, params in draws]
+
+    def _newcomers(self, data: ChoiceData, persons: Array) -> Tastes:
+        """Persons who had no part in the fit, by importance sampling under each of many draws."""
+        parts = [population.conditional(data, persons) for population in self._pooled]
+        weights = np.hstack([part.weights for part in parts]) / len(parts)
+        return Tastes(np.dstack([part.coefficients for part in parts]), weights, compiled_rule)
+
+    def conditional(self, data: ChoiceData, persons: Array) -> Tastes:
+        kept = self.posterior.person_draws
+        if data is not self.sample or kept is None:
+            return self._newcomers(data, persons)
+        if len(kept) == data.n_persons:
+            return self._tastes(self._kept_params, kept[persons])
+        # A frequency weight of zero leaves a person out of the fit.
+        is_in = data.task_weights[data.person_starts[:-1]] > 0
+        own = self._tastes(self._kept_params, kept[np.cumsum(is_in)[persons] - 1])
+        new, is_in = self._newcomers(data, persons), is_in[persons, None]
+        weights = np.hstack([own.weights * is_in, new.weights * ~is_in])
+        return Tastes(np.dstack([own.coefficients, new.coefficients]), weights, compiled_rule)
+
+    def money(self, k: int) -> str:
+        return self.central.money(k)
