@@ -32,8 +32,8 @@ print("BIC prefers", table["bic"].idxmin(), "and AIC", table["aic"].idxmin())
 # %% [markdown]
 # ## Who are they?
 #
-# BIC is strict, and eight choices say little about a buyer. We look at two classes. Compare the
-# price coefficients first, and then the taste for Apple.
+# BIC is strict, and eight choices say little about a buyer, so the two criteria disagree. We look
+# at two classes: the larger wants an Apple, and the smaller wants memory.
 
 # %%
 results = model.with_classes(2).fit()
@@ -55,8 +55,8 @@ print(f"Placed with more than 90% certainty: {(probabilities.max(axis=1) > 0.9).
 
 # %% [markdown]
 # A buyer's conditional mean weights the classes' coefficients by those probabilities. Two classes
-# can rank buyers along one line only, so they track one of the three varying tastes far better
-# than the others. A mixed logit has no such limit.
+# can rank buyers along one line only, here from Apple to memory, so they miss most of the
+# variation in the taste for price. A mixed logit has no such limit.
 
 # %%
 varying = ["brand[T.Apple]", "ram[T.32]", "price"]

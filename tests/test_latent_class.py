@@ -21,6 +21,7 @@ from helpers import (
 from smchoice.estimation import class_starts
 from smchoice.estimation.constraints import Space
 from smchoice.estimation.optimiser import Search
+from smchoice.parallel import in_jobs
 
 BETA = np.array([[1.0, -1.0], [-1.0, -0.3], [0.3, 1.5]])
 GAMMA = np.array([[0.0, 0.0], [-0.6, 1.0], [-1.2, -0.8]])
@@ -127,6 +128,9 @@ def test_shares_and_their_errors(results):
 def test_persons(results, data):
     means = results.class_probabilities() @ results.class_params.T
     assert_allclose(results.conditional_means(), means)
+    intervals = results.conditional_intervals(parameter_uncertainty=False)
+    assert_allclose(intervals["mean"], means.to_numpy().ravel())
+    assert intervals["lower"].isin(results.params).all()
     some = data.query("id % 7 == 3").sample(frac=1, random_state=0)
     assert_allclose(results.conditional_means(some), means.iloc[3::7])
     assert_allclose(results.predict(some.drop(columns="choice")), results.predict()[some.index])
@@ -173,7 +177,11 @@ def test_bootstrap_keeps_each_persons_traits(results):
     assert (std / results.bse).between(0.55, 1.6).all()
 
 
-def test_same_result_however_the_starts_are_spread(results):
+def test_same_result_however_the_starts_are_spread(results, monkeypatch):
+    def in_copies(work, *others):
+        return in_jobs(pickle.loads(pickle.dumps(work)), *others)
+
+    monkeypatch.setattr(class_starts, "in_jobs", in_copies)
     with joblib.parallel_config(backend="sequential"):
         alone = results.model.fit(n_starts=128, n_jobs=1)
     assert_array_equal(alone.params, results.params)
@@ -251,6 +259,13 @@ def test_classes_that_one_choice_each_cannot_identify():
         found = build(data, 2, "choice ~ alt").fit()
     assert found.bse.isna().all()
     assert found.class_summary()["se"].isna().all()
+
+
+def test_classes_that_coincide_are_named(data):
+    with pytest.warns(smc.EstimationWarning) as caught:
+        found = build(data, 2).fit_constrained("class1.x = class2.x, class1.y = class2.y")
+    assert "class1 and class2 of 2 have the same coefficients" in str(caught[0].message)
+    assert list(found.bse.index[found.bse.isna()]) == ["membership.class2.Intercept"]
 
 
 def test_missing_traits_are_handled_with_the_rest(data):

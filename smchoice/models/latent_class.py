@@ -1,5 +1,6 @@
 """The latent class logit."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 from weakref import WeakKeyDictionary
@@ -156,7 +157,10 @@ class LatentClassLogit(LikelihoodModel):
             from smchoice.estimation.class_starts import Starts
 
             basis = class_faults.unit_basis(search.space, metric)
-            start, loglikes = Starts(likelihood, logit, search, basis, seed).run(n_starts)
+            # These may be sent to a cluster, so leave out what might not pickle.
+            bare = replace(likelihood, data=replace(self.choices, frame=pd.DataFrame()))
+            starts = Starts(bare, logit, replace(search, callback=None), basis, seed)
+            start, loglikes = starts.run(n_starts)
         elif start is None:
             start = np.resize(logit.params, self.nparams)
 
