@@ -33,6 +33,7 @@ CASES = [
     Case("NestedLogit", {"alt": "alt", "nests": {"pair": [1, 2]}}),
     Case("MixedLogit", {"random": ["price"]}, simulation_error=0.1),
     Case("LatentClassLogit", {"n_classes": 2}, {"n_starts": 4}),
+    Case("IndividualLogit"),
 ]
 LOGIT = CASES[0]
 

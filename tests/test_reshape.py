@@ -41,6 +41,8 @@ def test_swissmetro():
     long["cost"] = long.cost.mask((long.GA == 1) & (long.alt != "car"), 0) / 100
     roles = {"task": "task", "person": "ID", "alt": "alt", "available": "AV"}
     assert assert_reproduces("swissmetro_mnl", long, **roles).n_persons == 752
+    with pytest.raises(smc.ChoiceDataError, match="not offered with available="):
+        smc.ConditionalLogit.from_formula("choice ~ time", long, task="task")
     with pytest.raises(smc.ChoiceDataError, match=r"no value at all for 'car'.*fillna\(0\)"):
         smc.ConditionalLogit.from_formula("choice ~ headway", long, **roles)
 
@@ -112,10 +114,10 @@ def test_untidy_choices_and_blank_rows():
 def test_what_an_alternative_lacks():
     wide = trips().drop(columns="time_out.car").assign(av_bus=[1, 0])
     long = smc.wide_to_long(wide, "choice", ALTS, ["time", "time_out"], available="av")
-    assert list(long.time_out.isna()) == [True, False, False] * 2
+    assert list(long.time_out.isna()) == [True, False, False, True, False, True]
     assert list(long.av) == [1, 1, 1, 1, 1, 0]
     long = smc.wide_to_long(wide, alts=ALTS, available={"bus": "av_bus"}, fill_value=0)
-    assert list(long.time_out) == [0, 2, 3, 0, 5, 6]
+    assert list(long.time_out.fillna(-1)) == [0, 2, 3, 0, 5, -1]
     assert list(long.available) == [1, 1, 1, 1, 1, 0]
 
 

@@ -55,11 +55,16 @@ def column(frame: pd.DataFrame, name: Any, purpose: str) -> pd.Series:
 def no_such_column(name: Any, frame: pd.DataFrame, purpose: str) -> NoReturn:
     """Explain that a column is absent, and the likeliest reason."""
     advice = _how_the_file_was_misread(str(name), frame) or did_you_mean(name, frame.columns)
-    stub = re.escape(str(name))
-    wide = [x for x in frame if re.fullmatch(rf"{stub}([\W_].+|\d+)|.+[\W_]{stub}", str(x))]
+    wide = columns_with_stub(name, frame)
     if len(wide) > 1:
         advice += f" If {a_few(wide, 3)} belong to alternatives, reshape with wide_to_long."
     raise ChoiceDataError(f"The data have no column {name!r} for {purpose}. {advice}")
+
+
+def columns_with_stub(stub: Any, frame: pd.DataFrame) -> list[Any]:
+    """The columns that look like one alternative's attribute, as ``ic.gc`` does for ``ic``."""
+    part = re.escape(str(stub))
+    return [x for x in frame if re.fullmatch(rf"{part}([\W_].+|\d+)|.+[\W_]{part}", str(x))]
 
 
 def _how_the_file_was_misread(name: str, frame: pd.DataFrame) -> str | None:

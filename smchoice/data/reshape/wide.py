@@ -10,6 +10,7 @@ from smchoice.arrays import Array
 from smchoice.data import columns, text
 from smchoice.data.limits import check_table_size, within_memory
 from smchoice.data.reshape.layout import Layout, Sources
+from smchoice.data.table import columns_with_stub
 from smchoice.errors import ChoiceDataError, a_few
 
 
@@ -45,8 +46,9 @@ def wide_to_long(
         stub that two alternatives or more have.
     available : str, list or dict, optional
         The columns that say which alternatives were on offer, given like an attribute. The result
-        has them under the stub's name, or else as ``available``: pass that to the model. An
-        alternative without a column is always available.
+        has them under the stub's name, or else as ``available``: pass that to the model. The
+        attributes of unavailable rows become NaN. An alternative without a column is always
+        available.
     task : str, optional
         A column that identifies the rows. The default is one named ``task``, or else 1, 2, ...
     person : str, optional
@@ -87,9 +89,9 @@ def wide_to_long(
     flags = {} if available is None else layout.sources(available, "available=")
     attributes = layout.attributes(varying, [choice, task, person, *flags.values()])
     fills = dict.fromkeys(attributes, fill_value)
+    flag = available if isinstance(available, str) else "available"
     if available is not None:
-        name = available if isinstance(available, str) else "available"
-        attributes[name], fills[name] = flags, 1
+        attributes[flag], fills[flag] = flags, 1
     _check_all_described(layout, attributes)
     stacked = {name for sources in attributes.values() for name in sources.values()}
     replaced = ["task"] if task in (None, "task") else []
@@ -106,6 +108,12 @@ def wide_to_long(
     order = alt * len(frame) + row
     for name, sources in attributes.items():
         long[name] = _stack(layout, sources, fills[name]).array.take(order)
+    if available is not None:
+        # So that a model that is not told of the flags asks, and does not fit these rows.
+        is_withheld = _is_no(pd.Series(long[flag]))
+        long |= {
+            name: pd.Series(long[name]).mask(is_withheld) for name in attributes if name != flag
+        }
     repeated = rest.reset_index(drop=True).take(row).set_axis(pd.RangeIndex(len(row)))
     return pd.concat([pd.DataFrame(long, copy=False), repeated], axis=1)
 
@@ -129,6 +137,12 @@ def _stack(layout: Layout, sources: Sources, fill: Any) -> pd.Series:
         for label in layout.labels
     ]
     return pd.concat(parts, ignore_index=True)
+
+
+def _is_no(flags: pd.Series) -> Array:
+    is_no = ~columns.is_missing(flags)
+    is_no[is_no] = columns.yes_no(columns.plain(flags, is_no)) == 0
+    return is_no
 
 
 def _chosen(frame: pd.DataFrame, choice: Any, layout: Layout, outside_label: Any) -> Array:
@@ -190,12 +204,8 @@ def _check_all_described(layout: Layout, attributes: Mapping[Any, Sources]) -> N
     described = {label for sources in attributes.values() for label in sources}
     used = {name for sources in attributes.values() for name in sources.values()}
     bare = [label for label in layout.labels if label not in described]
-    for stub in map(str, attributes if bare else []):
-        left = [
-            name
-            for name in layout.frame.columns
-            if name not in used and stub in (str(name)[: len(stub)], str(name)[-len(stub) :])
-        ]
+    for stub in attributes if bare else []:
+        left = [name for name in columns_with_stub(stub, layout.frame) if name not in used]
         if left:
             raise ChoiceDataError(
                 f"No column belongs to {a_few(bare)}, in alts=, while {a_few(left)} belongs to no "
