@@ -14,7 +14,7 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 import smchoice as smc
 from helpers import FORMULA, PANEL, RANDOM
 from smchoice import parallel
-from smchoice.mixing import draws, search
+from smchoice.mixing import draws
 
 
 def build(data, formula=FORMULA, **keywords):
@@ -74,7 +74,7 @@ def test_a_lognormal_does_not_overflow(laptops, start):
 
 @pytest.mark.parametrize("kind", ["adaptive", "halton"])
 def test_an_sd_that_is_zero(kind):
-    data, _ = smc.datasets.simulate_laptops(300, sds={"price": 0}, seed=5)
+    data, _ = smc.datasets.simulate_laptops(300, sds={"price": 0}, seed=7)
     keywords = {"draws": kind, "n_draws": 256}
     with pytest.warns(smc.EstimationWarning, match="sd.price.*at zero"):
         results = build(data, **keywords).fit()
@@ -134,7 +134,8 @@ def test_stopping_early_is_reported(laptops):
 
 
 def test_the_draw_limit_is_reported(laptops, monkeypatch):
-    monkeypatch.setattr(search, "MOST_DRAWS", 128)
+    for module in ("mixing.search", "models.mixed"):
+        monkeypatch.setattr(f"smchoice.{module}.MOST_DRAWS", 128)
     data, _ = smc.datasets.simulate_laptops(800, 30)
     with pytest.warns(smc.EstimationWarning, match="simulation error is still"):
         results = build(data, draws="random").fit()

@@ -137,6 +137,17 @@ class Mixing:
         loadings = self.unpack(params)[1][list(self.random)]
         return loadings @ loadings.T
 
+    def moment_jacobian(self, params: Array) -> Array:
+        """The derivatives of the means and of the covariance's entries, ordered as the parameters."""
+        rows, columns = self.entries[len(self.names) :].T
+        loadings, partners = self.unpack(params)[1], np.array(list(self.random))[columns]
+        jacobian = np.eye(len(params))
+        jacobian[len(self.names) :, len(self.names) :] = sum(
+            (one[:, None] == rows) * loadings[np.ix_(other, columns)]
+            for one, other in [(rows, partners), (partners, rows)]
+        )
+        return jacobian
+
     def signs(self, params: Array) -> Array:
         """For each parameter, -1 if its column of loadings has a negative diagonal, else 1.
 

@@ -57,22 +57,23 @@ class SimulationError(NamedTuple):
     loglike: float
 
     @classmethod
-    def of(cls, at: Evaluation, space: Space) -> "SimulationError":
+    def of(cls, at: Evaluation, space: Space, jacobian: Array | None = None) -> "SimulationError":
         """From how much each person's result changes if half of the draws are left out.
 
         With independent halves that change is distributed as the error itself. The inverse
-        Hessian carries the errors of the scores over to the estimates.
+        Hessian carries the errors of the scores over to the estimates, or with a
+        ``jacobian`` to functions of them.
         """
         assert isinstance(at, Simulated)
         cov = invert(-at.hessian, space.basis).matrix
+        jacobian = np.eye(len(cov)) if jacobian is None else jacobian
         loglikes = at.half_loglikeobs - at.loglikeobs
-        shifts = np.einsum(
-            "ip,pq->iq", (at.half_score_obs - at.score_obs) * at.weights[:, None], cov
-        )
+        scores = (at.half_score_obs - at.score_obs) * at.weights[:, None]
+        shifts = np.einsum("ip,pq->iq", scores, cov @ jacobian.T)
         return cls(
             spread=np.sqrt(np.einsum("ip,ip->p", shifts, shifts)),
             bias=-np.einsum("i,ip->p", loglikes.clip(-1, 1), shifts),
-            se=np.sqrt(np.diag(cov)),
+            se=np.sqrt(np.diag(jacobian @ cov @ jacobian.T).clip(0)),
             loglike=float(np.sqrt(np.sum((at.weights * loglikes) ** 2))),
         )
 
@@ -152,11 +153,15 @@ class Climb:
             signs
         ) if rough.converged else None
 
-    def _draws_needed(self, at: Evaluation, n_draws: int) -> int:
+    def _draws_needed(self, params: Array, at: Evaluation, n_draws: int) -> int:
         if self.n_draws is not None:
             return self.n_draws
         error = SimulationError.of(at, self.search.space)
         excess = error.share / ESTIMATE_TOLERANCE
+        if self.mixing.correlated:
+            # Near a singular covariance the factor can swing with little effect on anything.
+            moments = SimulationError.of(at, self.search.space, self.mixing.moment_jacobian(params))
+            excess = max(excess / 3, moments.share / ESTIMATE_TOLERANCE)
         if self.is_adaptive:
             # Likelihood ratios grow noisier with the parameters anyway, and a total with its terms.
             slack = max(1, self.search.space.n_free / 20) * max(1, np.sum(self.weights**2) / 2000)
@@ -172,7 +177,7 @@ class Climb:
     ) -> tuple[Array, int]:
         """Newton steps with an earlier Hessian, at half the cost; also the draws now needed."""
         at, n_draws = replace(likelihood(params, SCORE), hessian=hessian), likelihood.draws.n_draws
-        needed = self._draws_needed(at, n_draws)
+        needed = self._draws_needed(params, at, n_draws)
         for _ in range(self._budget(3).maxiter or 0):
             step = newton_step(at, self.search.space)
             if needed > n_draws or not step.is_concave:
@@ -197,14 +202,14 @@ class Climb:
 
     def run(self, start: Array, approach: bool = True) -> Found:
         """Search from the start; without ``approach``, under the final draws from the first step."""
-        params, known, n_draws = self.search.space.nearest(start), None, self.n_draws or 256
+        # Few persons give a poor estimate of the error, and make more draws cheap.
+        least = 2 ** int(np.clip(np.ceil(np.log2(1e5 / self.data.n_persons)), 7, 10))
+        params, known, n_draws = self.search.space.nearest(start), None, self.n_draws or least
         if approach and self.search.space.n_free:
             params, known = self._approach(params, FEWEST_DRAWS)
-        if known is not None and self.n_draws is None:
-            # Few persons give a poor estimate of the error, and make more draws cheap.
-            least = 2 ** int(np.clip(np.ceil(np.log2(1e5 / self.data.n_persons)), 7, 10))
-            n_draws = max(self._draws_needed(known, FEWEST_DRAWS), least)
-        retries = 3 * self.is_adaptive
+        if known is not None:
+            n_draws = max(self._draws_needed(params, known, FEWEST_DRAWS), n_draws)
+        retries = 5 * self.is_adaptive
         while True:
             anchor, likelihood = params, self._likelihood(params, n_draws)
             if known is not None and self.search.method == "newton":
@@ -216,7 +221,7 @@ class Climb:
             params, known = optimum.params, optimum.evaluation if optimum.converged else None
             if self._budget(1).maxiter == 0:
                 break
-            if known is not None and (needed := self._draws_needed(known, n_draws)) > n_draws:
+            if known is not None and (needed := self._draws_needed(params, known, n_draws)) > n_draws:
                 n_draws = needed
                 continue
             distance = (
@@ -226,6 +231,8 @@ class Climb:
                 break
             retries -= 1
             if known is None:
+                # Where the likelihood is nearly flat, the search may be following the noise.
+                n_draws = self.n_draws or max(n_draws, min(2 * n_draws, 4096))
                 params, known = self._approach(params, min(n_draws, 512))
         return Found(optimum._replace(iterations=self.steps), n_draws, anchor)
 

@@ -263,12 +263,13 @@ class MixedLogit(LikelihoodModel):
                     else "The data show no such variation: make the coefficient fixed."
                 )
             )
-        if error.share > 0.1 and self.n_draws is None:
+        is_at_limit = n_draws >= MOST_DRAWS
+        if error.share > 0.1 and self.n_draws is None and is_at_limit:
             findings.problems.append(
                 f"At {n_draws:,} draws (the limit is {MOST_DRAWS:,}) the simulation error is still "
                 f"{error.share:.2f} standard errors. Use draws='adaptive', or a larger n_draws."
             )
-        elif error.share > 0.1:
+        elif error.share > 0.1 and self.n_draws is not None:
             findings.notes.append(
                 "The simulation error is not small beside the standard errors, and its bias may be "
                 "larger. The default draws and n_draws would remove it."
