@@ -1,11 +1,13 @@
 """The mixed logit by Markov chain Monte Carlo."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from smchoice.arrays import Array
+from smchoice.data.choice_data import ChoiceData
 from smchoice.errors import ChoiceDataError, a_few, check_count, warn
 from smchoice.estimation.covariance import invert
 from smchoice.estimation.logit import fit_logit
@@ -138,10 +140,15 @@ class HierarchicalLogit(ChoiceModel):
         self._check_size(chains * (n_samples or MOST_SAMPLES), n_groups * LANES)
 
         data, counts = self.choices, self._counts.astype(np.int64)
+        if data.counts is not None:
+            data = replace(
+                data.take_persons(np.repeat(np.arange(len(counts)), counts)), counts=None
+            )
         with threads(n_jobs):
-            blocks = self._blocks(counts)
+            n_blocks = min(len(blocks_of(data, 0)), MAX_BLOCKS)
+            blocks = np.array_split(np.arange(data.n_persons), n_blocks)
             prior, panel = Prior.of(self.prior, self.layout, data), panel_of(data)
-            starts = self._starts(n_groups * LANES, rng).reshape(n_groups, LANES, -1)
+            starts = self._starts(data, n_groups * LANES, rng).reshape(n_groups, LANES, -1)
             samplers = [Sampler(panel, blocks, prior, start, rng) for start in starts]
             first_copies = (np.cumsum(counts) - counts)[counts > 0]
             posterior = run_chains(samplers, chains, first_copies, n_samples, n_warmup, bool(disp))
@@ -157,6 +164,9 @@ class HierarchicalLogit(ChoiceModel):
                 n_chains * self.sample.n_persons * len(self.mixing.random)
             ),
         }
+        if self.choices.counts is not None:
+            rows = int(self._counts @ np.diff(self.choices.person_rows))
+            sizes["With freq_weights, rows x coefficients"] = rows * len(self.mixing.names)
         for what, cells in sizes.items():
             if cells > MAX_CELLS:
                 raise ChoiceDataError(
@@ -164,16 +174,9 @@ class HierarchicalLogit(ChoiceModel):
                     "use MixedLogit."
                 )
 
-    def _blocks(self, counts: Array) -> list[Array]:
-        """The persons in blocks for the threads, each as often as its frequency weight says."""
-        persons = np.repeat(np.arange(len(counts)), counts)
-        n_blocks = round(len(blocks_of(self.choices, 0)) * len(persons) / len(counts))
-        return np.array_split(persons, np.clip(n_blocks, 1, min(MAX_BLOCKS, len(persons))))
-
-    def _starts(self, n_chains: int, rng: np.random.Generator) -> Array:
+    def _starts(self, data: ChoiceData, n_chains: int, rng: np.random.Generator) -> Array:
         """Starting values scattered around the conditional logit's, so that R-hat can tell."""
-        data, layout = self.choices, self.layout
-        optimum = fit_logit(data, self.design.names)
+        layout, optimum = self.layout, fit_logit(data, self.design.names)
         cov = invert(-optimum.evaluation.hessian, np.diag(1 / data.scales)).matrix
         usual = self.mixing.start(optimum.params, np.sqrt(np.diag(cov)), data.scales)
         starts = np.tile(usual, (n_chains, 1))

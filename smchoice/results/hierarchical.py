@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, wraps
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,9 @@ from smchoice.analysis.tastes import Population
 from smchoice.analysis.uncertainty import draws_table
 from smchoice.arrays import Array
 from smchoice.errors import a_few, check_alpha, check_option
+from smchoice.mixing.description import STATISTICS, describe
 from smchoice.mixing.mcmc.chains import ESS_ABOVE, RHAT_BELOW, Posterior
-from smchoice.mixing.mcmc.predictive import PosteriorTastes
+from smchoice.mixing.mcmc.predictive import CoarseTastes, PosteriorTastes
 from smchoice.mixing.population import MixedTastes
 from smchoice.parallel import in_threads
 from smchoice.report.summary import Summary, Summary2
@@ -105,6 +106,27 @@ class HierarchicalResults(Saved, PersonResults, DecisionResults):
         names, central = self.model.mixing.random_names, self._predictive.central
         return pd.DataFrame(self.model.mixing.covariance(central.params), names, names)
 
+    def random_summary(self) -> pd.DataFrame:
+        """The distribution of each random coefficient, on the coefficient's own scale.
+
+        Returns
+        -------
+        DataFrame
+            A row for each, with posterior means of ``mean``, ``median``, ``sd``, ``share_positive``
+            and ``corr.<name>``. Each is followed by its posterior sd, such as ``sd_se``.
+        """
+        mixing, draws = self.model.mixing, self._predictive.parameter_draws(ESTIMATE_DRAWS)
+        values = np.array([describe(mixing, params) for params in draws])
+        columns = dict(enumerate(STATISTICS)) | {
+            len(STATISTICS) + j: f"corr.{mixing.names[k]}"
+            for j, k in enumerate(mixing.random)
+            if k in mixing.correlated
+        }
+        table = {}
+        for c, label in columns.items():
+            table |= {label: values[..., c].mean(axis=0), f"{label}_se": values[..., c].std(axis=0)}
+        return pd.DataFrame(table, mixing.random_names)
+
     @cached_property
     def _predictive(self) -> PosteriorTastes:
         return PosteriorTastes(self.model.layout, self._posterior, self.model._choices)
@@ -123,8 +145,28 @@ class HierarchicalResults(Saved, PersonResults, DecisionResults):
         self, quantity: Callable[[Population], Array], alpha: float, is_share: bool = False
     ) -> pd.DataFrame:
         check_alpha(alpha)
-        draws = in_threads(quantity, self._plausible_populations(ESTIMATE_DRAWS))
-        return draws_table(quantity(self._predictive), draws, alpha)
+        mixing, central = self.model.mixing, self._predictive.central
+
+        def coarsely(params: Array) -> Array:
+            return quantity(CoarseTastes(mixing, params))
+
+        draws = np.array(
+            list(in_threads(coarsely, self._predictive.parameter_draws(ESTIMATE_DRAWS)))
+        )
+        # The coarse populations share their normals, and so most of their simulation error.
+        with np.errstate(invalid="ignore"):
+            draws = draws + np.nan_to_num(quantity(central) - coarsely(central.params))
+        draws = draws.clip(0, 1) if is_share else draws
+        return draws_table(quantity(self._population()), draws, alpha)
+
+    def shrinkage(self) -> pd.DataFrame:
+        """The spread of the conditional means beside that of tastes, for random coefficients."""
+        return super().shrinkage().loc[self.model.mixing.random_names]
+
+    @wraps(DecisionResults.wtp)
+    def wtp(self, *args: Any, **kwargs: Any) -> pd.DataFrame:
+        # The predictive population would pass off the parameters' uncertainty as spread over persons.
+        return DecisionResults.wtp(_AtCentre(self.model, self._posterior), *args, **kwargs)
 
     def to_arviz(self) -> Any:
         """The draws for ArviZ, with a variable for each parameter. Needs the extra ``arviz``."""
@@ -239,3 +281,10 @@ class HierarchicalResults(Saved, PersonResults, DecisionResults):
     def __repr__(self) -> str:
         size = f"{self.chains} chains of {self.n_samples:,} draws"
         return f"<{self.model._title} results, {size}; see summary()>"
+
+
+class _AtCentre(HierarchicalResults):
+    """The same posterior, whose best population is the one at the posterior means."""
+
+    def _population(self) -> Population:
+        return self._predictive.central

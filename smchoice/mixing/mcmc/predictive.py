@@ -9,13 +9,26 @@ from smchoice.analysis.tastes import Tastes
 from smchoice.arrays import Array
 from smchoice.data.choice_data import ChoiceData
 from smchoice.mixing.draws import population_normals
-from smchoice.mixing.mcmc.chains import Posterior
+from smchoice.mixing.mcmc.chains import MOST_KEPT, Posterior
 from smchoice.mixing.mcmc.layout import Layout
 from smchoice.mixing.population import MixedTastes
 from smchoice.mixing.simulation import compiled_rule
 
 PREDICTIVE_DRAWS = 8192
 POOLED_DRAWS = 128
+COARSE_DRAWS = 256
+
+
+@dataclass(frozen=True, eq=False)
+class CoarseTastes(MixedTastes):
+    """A population with few draws, for a quantity that is repeated over the posterior."""
+
+    size: int = 128
+
+    @cached_property
+    def _everyone(self) -> Tastes:
+        z = population_normals(len(self.mixing.random), COARSE_DRAWS)
+        return self._at(z, np.full((1, COARSE_DRAWS), 1 / COARSE_DRAWS))
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,20 +47,28 @@ class PosteriorTastes:
 
     @property
     def size(self) -> int:
-        return 2048
+        return MOST_KEPT
 
     def parameter_draws(self, n_draws: int, seed: int = 0) -> Array:
         """Draws from all over the chains, none repeated before all are used."""
         draws = self.posterior.draws.reshape(-1, self.posterior.draws.shape[2])
-        return draws[np.resize(np.random.default_rng(seed).permutation(len(draws)), n_draws)]
+        order = np.random.default_rng(seed).permutation(len(draws))
+        return self._matched(draws[np.resize(order, n_draws)])
+
+    def _matched(self, some: Array) -> Array:
+        """Some draws, nudged to have the means and the standard deviations of all."""
+        draws, spread = self.posterior.draws, some.std(axis=0)
+        standard = (some - some.mean(axis=0)) / np.where(spread > 0, spread, 1)
+        return draws.mean(axis=(0, 1)) + draws.std(axis=(0, 1)) * standard
 
     @cached_property
     def central(self) -> MixedTastes:
         """The population at the posterior means of its means and of its covariance."""
-        mean, root = self.layout.split(self.parameter_draws(PREDICTIVE_DRAWS))
-        average = np.linalg.cholesky((root @ root.mT).mean(axis=0))
-        mean = self.posterior.draws[..., : mean.shape[1]].mean(axis=(0, 1))
-        return MixedTastes(self.layout.mixing, self.layout.join(mean[None], average[None])[0])
+        layout, draws = self.layout, self.posterior.draws
+        roots = (layout.split(chain)[1] for chain in draws)
+        cov = np.mean([(root @ root.mT).mean(axis=0) for root in roots], axis=0)
+        mean = draws[..., : layout.size].mean(axis=(0, 1))
+        return MixedTastes(layout.mixing, layout.join(mean[None], np.linalg.cholesky(cov)[None])[0])
 
     def _tastes(self, params: Array, random_coefficients: Array) -> Tastes:
         count, _, n_draws = random_coefficients.shape
@@ -67,7 +88,8 @@ class PosteriorTastes:
 
     @cached_property
     def _kept_params(self) -> Array:
-        return np.concatenate(self.posterior.draws[:, :: self.posterior.thinning].swapaxes(0, 1))
+        kept = self.posterior.draws[:, :: self.posterior.thinning]
+        return self._matched(np.concatenate(kept.swapaxes(0, 1)))
 
     @cached_property
     def _pooled(self) -> list[MixedTastes]:

@@ -38,10 +38,8 @@ class Prior:
     def of(cls, given: InverseWishart | None, layout: Layout, data: ChoiceData) -> "Prior":
         """The prior that the keyword asks for."""
         mixing, random = layout.mixing, layout.random
-        weights = np.repeat(data.task_weights, data.set_sizes)
-        n_rivals = data.task_weights @ (data.set_sizes - 1)
-        second = (data.relative * weights) @ data.relative.T / n_rivals
-        scales = np.sqrt(np.diag(second))
+        scales = data.scales
+        second = data.relative @ data.relative.T / (data.n_rows - data.n_tasks)
         units = np.outer(scales, scales)
         # With the design's own correlations, collinear columns may have large, opposite effects.
         cov = MEAN_SD**2 * np.linalg.inv(second / units)
