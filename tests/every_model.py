@@ -34,6 +34,7 @@ CASES = [
     Case("MixedLogit", {"random": ["price"]}, simulation_error=0.1),
     Case("LatentClassLogit", {"n_classes": 2}, {"n_starts": 4}),
     Case("IndividualLogit"),
+    Case("HierarchicalLogit", {"random": ["price"]}, simulation_error=0.3),
 ]
 LOGIT = CASES[0]
 

@@ -68,7 +68,7 @@ def test_units(case, unit, origin):
         assert_allclose(results.bse * back, expected.bse, rtol=1e-3)
 
 
-@every_model(but=["IndividualLogit", "HierarchicalLogit"])
+@every_model(but=["IndividualLogit"])
 def test_frequency_weights_are_repeats(case):
     data = study().assign(n=lambda d: d.id % 3)
     copies = pd.concat([data[data.n > k].assign(id=lambda d, k=k: d.id + k / 2) for k in range(2)])
