@@ -66,7 +66,7 @@ def cluster():
     distributed = pytest.importorskip("distributed")
     options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
     with (
-        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as local,
+        distributed.LocalCluster(n_workers=1, threads_per_worker=2, **options) as local,
         distributed.Client(local) as client,
     ):
         yield client
