@@ -127,3 +127,15 @@ def test_a_standard_deviation_is_tested_on_its_boundary():
         smc.lr_test(one, build(study(), random=RANDOM[1:]).fit())
     with pytest.raises(smc.ChoiceDataError, match="not nested"):
         smc.lr_test(fitted("nested"), fitted("mixed"))
+
+
+def test_a_quantile_between_two_classes_has_both_in_its_interval():
+    results = fitted("classes")
+    each = [
+        -results.params[f"class{k}.ram[T.32]"] / results.params[f"class{k}.price"] for k in "12"
+    ]
+    shares = results.class_shares.to_numpy()
+    found = results.wtp("price", statistic=shares[np.argmin(each)] - 1e-3).loc["ram[T.32]"]
+    assert found.lower < found.estimate == pytest.approx(min(each))
+    assert found.upper > max(each)
+    assert found["mean"] == pytest.approx(shares @ each)

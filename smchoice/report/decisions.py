@@ -39,7 +39,7 @@ def intervals(table: pd.DataFrame, quantity: str, alpha: float, ax: Any) -> Any:
     ax.plot(table["estimate"], positions, "o")
     ax.set_xlabel(f"{literal(quantity)}, with {_confidence(alpha)}")
     if "25%" in table:
-        ax.legend()
+        ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
     return figure_of(ax)
 
 

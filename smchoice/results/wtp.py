@@ -8,7 +8,7 @@ import pandas as pd
 
 from smchoice.analysis.tastes import Population
 from smchoice.analysis.uncertainty import draws_table
-from smchoice.analysis.wtp import WillingnessToPay, check_money
+from smchoice.analysis.wtp import FEW_TASTES, WillingnessToPay, check_money
 from smchoice.arrays import Array
 from smchoice.errors import ChoiceDataError, check_alpha, check_count, check_option
 from smchoice.parallel import in_threads
@@ -39,7 +39,8 @@ class WtpResults(PopulationResults):
         method : {"delta", "krinsky-robb"}
             The delta method's intervals are symmetric. Krinsky and Robb's are percentiles over
             draws of the parameters, and are better if the price coefficient is imprecise. A
-            hierarchical model uses its posterior for both.
+            hierarchical model uses its posterior for both, and a quantile over latent classes
+            always uses draws.
         statistic : "median", "mean" or float
             Where tastes vary, which feature of their distribution to estimate; a number is a
             quantile. The mean does not exist if the price coefficient can come near zero, as a
@@ -77,11 +78,13 @@ class WtpResults(PopulationResults):
         def quantity(population: Population) -> Array:
             return wtp.statistics(population, [0.5 if statistic == "median" else statistic])
 
-        if method == "delta":
-            table = self._estimate(quantity, alpha)
-        else:
+        n_tastes = len(wtp.distribution(best)[1])
+        table = self._estimate(quantity, alpha)
+        # A quantile jumps from class to class as their shares move, which no derivative shows.
+        jumps = 1 < n_tastes <= FEW_TASTES and statistic != "mean" and not table["se"].hasnans
+        if method == "krinsky-robb" or jumps:
             table = draws_table(quantity(best), self._over_draws(quantity, n_draws, seed), alpha)
-        if len(wtp.distribution(best)[1]) > 1:
+        if n_tastes > 1:
             table[list(QUANTILES)] = wtp.statistics(best, list(QUANTILES.values())).T
             table["mean"] = wtp.statistics(best, ["mean"])[0] if has_mean else np.nan
         return table.set_axis(wtp.names)
