@@ -21,6 +21,7 @@ MODELS = {
     "mixed": ("MixedLogit", {"random": RANDOM}, {}),
     "mixed with a lognormal price": ("MixedLogit", {"random": LOGNORMAL}, {}),
     "classes": ("LatentClassLogit", {"n_classes": 2, "membership": "~ income + region"}, {}),
+    "hierarchical": ("HierarchicalLogit", {"random": LOGNORMAL}, {}),
 }
 
 every_model = pytest.mark.parametrize("name", MODELS)

@@ -94,7 +94,7 @@ def test_a_dask_cluster_gives_the_same_resamples(cluster, name):
     assert_frame_equal(found, expected, check_exact=True)
 
 
-@pytest.mark.parametrize(("name", "n_starts"), [("mixed", 3)])
+@pytest.mark.parametrize(("name", "n_starts"), [("mixed", 3), ("classes", 64)])
 def test_a_dask_cluster_gives_the_same_starts(cluster, name, n_starts):
     model = fitted(name).model
     expected = model.fit(n_starts=n_starts)

@@ -14,6 +14,11 @@ pytestmark = every_model
 either_way = pytest.mark.parametrize("conditional", [False, True])
 
 
+@pytest.fixture(autouse=True)
+def few_posterior_draws(monkeypatch):
+    monkeypatch.setattr("smchoice.results.hierarchical.ESTIMATE_DRAWS", 32)
+
+
 def moved(products, product, change):
     products = products.copy()
     products.loc[product, "price"] += change

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from decision_models import LOGNORMAL, fitted, market, offered, study
+from decision_models import LOGNORMAL, fitted, market, offered, predicted_shares, study
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
@@ -35,6 +35,12 @@ def test_zero_spread_is_the_conditional_logit():
         lambda r: r.surplus_change(market()[1:], market(), "price"),
     ]:
         assert_allclose(call(results), call(fitted("logit")), rtol=1e-3, atol=1e-6)
+
+
+def test_conditional_shares_use_the_draws_of_a_plain_fit():
+    results = build(study(), random=RANDOM[:1], draws="halton", n_draws=32).fit()
+    found = results.shares(market(), conditional=True).estimate
+    assert_allclose(found, predicted_shares(results, market(), conditional=True))
 
 
 def test_substitution_is_not_proportional(logit, mixed):

@@ -137,7 +137,9 @@ def _offer(model: Any, market: pd.DataFrame, past: ChoiceData | None, by: Any) -
         codes, alt_labels = pd.Index(alts, name=model.roles.alt).factorize()
         data = replace(data, alts=codes[products], alt_labels=alt_labels)
     if past is not None:
-        past = replace(past, person_ids=pd.RangeIndex(past.n_persons))
+        if not past.person_ids.is_unique:  # Yes/no offers are named by the caller's index.
+            past = replace(past, person_ids=pd.RangeIndex(past.n_persons))
+        data = replace(data, person_ids=past.person_ids[data.person_ids])
     return Scenario(data, weights, products, labels, segments, segment_labels, past)
 
 
