@@ -5,9 +5,10 @@ same to the last bit on any number of threads.
 """
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -25,6 +26,7 @@ Result = TypeVar("Result")
 QUIET_SECONDS = 3  # Work that ends sooner shows no progress bar.
 
 _n_threads: ContextVar[int | None] = ContextVar("n_threads", default=None)
+_stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
 
 
 @cache
@@ -67,7 +69,10 @@ def split(cost: Array, budget: float) -> list[slice]:
     return [slice(first, last) for first, last in pairwise(edges)]
 
 
-def _alone(work: Callable[[Block], Result], block: Block) -> Result:
+def _alone(
+    work: Callable[[Block], Result], block: Block, stop: threading.Event | None = None
+) -> Result:
+    _stop.set(stop)
     # A worker that waited for other workers could wait for ever.
     with threads(1):
         return work(block)
@@ -80,7 +85,10 @@ def in_threads(work: Callable[[Block], Result], blocks: Iterable[Block]) -> Iter
     """
     blocks = list(blocks)
     if len(blocks) == 1 or n_threads() == 1:
-        yield from map(work, blocks)
+        for block in blocks:
+            if (stop := _stop.get()) and stop.is_set():
+                raise CancelledError
+            yield work(block)
         return
     pool, depth = _pool(n_threads(), os.getpid()), 4 * n_threads()
     queued: deque[Future[Result]] = deque()
@@ -104,13 +112,19 @@ def in_jobs(
 
     jobs = list(jobs)
     backend, _ = joblib.parallel.get_active_backend(prefer="threads")
-    local = isinstance(backend, joblib.parallel.ThreadingBackend) or _n_threads.get() is not None
-    run = joblib.Parallel(n_threads() if local else -1, prefer="threads", return_as="generator")
-    results = []
-    with progress(label, total=len(jobs), disp=disp) as bar:
-        for result in run(joblib.delayed(_alone)(work, job) for job in jobs):
-            results.append(result)
-            bar.update()
+    in_process = isinstance(backend, joblib.parallel.ThreadingBackend)
+    n_jobs = n_threads() if in_process or _n_threads.get() is not None else -1
+    run = joblib.Parallel(n_jobs, prefer="threads", return_as="generator")
+    # Ctrl-C reaches the main thread alone, which must tell the others.
+    stop, results = threading.Event() if in_process and n_jobs > 1 else None, []
+    try:
+        with progress(label, total=len(jobs), disp=disp) as bar:
+            for result in run(joblib.delayed(_alone)(work, job, stop) for job in jobs):
+                results.append(result)
+                bar.update()
+    finally:
+        if stop is not None:
+            stop.set()
     return results
 
 

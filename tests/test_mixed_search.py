@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 import smchoice as smc
-from helpers import FORMULA, PANEL, RANDOM
+from helpers import FORMULA, PANEL, RANDOM, assert_exact_derivatives
 from smchoice import parallel
 from smchoice.mixing import draws
 
@@ -191,3 +191,13 @@ def test_ctrl_c_stops_a_fit_that_would_take_many_minutes(mixed, n_starts):
             assert "KeyboardInterrupt" in fit.communicate(timeout=30)[1]
         finally:
             fit.kill()
+
+
+def test_a_fitted_correlated_model_has_exact_derivatives(laptops):
+    """The search factors the covariance in another order than the one reported."""
+    results = build(laptops, correlated=True, n_draws=64).fit()
+    assert results.model._settled.order != results.model.mixing.correlated
+    assert results.model.loglike(results.params) == pytest.approx(results.llf, abs=1e-9)
+    assert_exact_derivatives(results.model, results.params + 0.05)
+    inverse = np.linalg.inv(-results.model.hessian(results.params))
+    assert_allclose(results.bse, np.sqrt(np.diag(inverse)), rtol=0.01)

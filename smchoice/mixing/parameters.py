@@ -9,7 +9,13 @@ import numpy as np
 
 from smchoice.arrays import Array
 from smchoice.errors import ChoiceDataError, a_few, check_option
-from smchoice.kernels.tastes import IDENTITY, Mixture
+from smchoice.kernels.tastes import (
+    EXPONENTIAL,
+    IDENTITY,
+    LARGEST_EXPONENT,
+    NEGATIVE_EXPONENTIAL,
+    Mixture,
+)
 from smchoice.mixing.distributions import DISTRIBUTIONS, Distribution
 
 MAX_RANDOM = 50
@@ -31,7 +37,7 @@ class Mixing:
     random : dict
         The distribution's name for each random coefficient, by position.
     correlated : list of int
-        The positions of those that are correlated.
+        The positions of those that are correlated, in the order of the Cholesky factor.
     price : int or None
         In willingness-to-pay space, the position of the scale.
     """
@@ -94,7 +100,8 @@ class Mixing:
         column = {k: j for j, k in enumerate(self.random)}
         means = [(k, len(column)) for k in range(len(self.names))]
         sds = [(k, j) for k, j in column.items() if k not in self.correlated]
-        roots = [(k, column[m]) for k in self.correlated for m in self.correlated if m <= k]
+        joint = self.correlated
+        roots = [(k, column[m]) for row, k in enumerate(joint) for m in joint[: row + 1]]
         return np.array(means + sds + roots, dtype=np.int64)
 
     @property
@@ -137,17 +144,6 @@ class Mixing:
         loadings = self.unpack(params)[1][list(self.random)]
         return loadings @ loadings.T
 
-    def moment_jacobian(self, params: Array) -> Array:
-        """The derivatives of the means and of the covariance's entries, ordered as the parameters."""
-        rows, columns = self.entries[len(self.names) :].T
-        loadings, partners = self.unpack(params)[1], np.array(list(self.random))[columns]
-        jacobian = np.eye(len(params))
-        jacobian[len(self.names) :, len(self.names) :] = sum(
-            (one[:, None] == rows) * loadings[np.ix_(other, columns)]
-            for one, other in [(rows, partners), (partners, rows)]
-        )
-        return jacobian
-
     def signs(self, params: Array) -> Array:
         """For each parameter, -1 if its column of loadings has a negative diagonal, else 1.
 
@@ -160,6 +156,12 @@ class Mixing:
         families = map(self.distribution_of, range(len(self.names)))
         is_free_of_units = [bool(family and family.is_logarithmic) for family in families]
         return np.where(is_free_of_units, 1.0, coefficient_scales)[self.entries[:, 0]]
+
+    def within_reach(self, params: Array) -> Array:
+        """A start with no lognormal so far out that the likelihood has no slope there."""
+        is_logarithm = np.isin(self._kinds[1], [EXPONENTIAL, NEGATIVE_EXPONENTIAL])
+        limit = np.where(is_logarithm[self.entries[:, 0]], LARGEST_EXPONENT / 2, np.inf)
+        return np.where(np.abs(params) > limit, np.sign(params), params)
 
     def natural_covariance(self, gram: Array, scales: Array) -> Array:
         """A covariance of the underlying values that moves utility by about one in any direction.
@@ -191,7 +193,9 @@ class Mixing:
             columns[:, None] == columns
         )
 
-    def start(self, coefficients: Array, se: Array, coefficient_scales: Array, gram: Array | None = None) -> Array:
+    def start(
+        self, coefficients: Array, se: Array, coefficient_scales: Array, gram: Array | None = None
+    ) -> Array:
         """Starting values from the conditional logit's estimates, with spreads well off zero.
 
         Refuses a distribution whose sign the estimates clearly contradict.
@@ -211,7 +215,9 @@ class Mixing:
                 mean[k], loadings[k, j] = np.log(max(family.sign * mean[k], 0.1 * unit)), 0.5
         if self.correlated and gram is not None:
             block = np.ix_(self.correlated, self.correlated)
-            precision = np.linalg.inv(self.natural_covariance(gram, self.scales(coefficient_scales)))
+            precision = np.linalg.inv(
+                self.natural_covariance(gram, self.scales(coefficient_scales))
+            )
             columns = [list(self.random).index(k) for k in self.correlated]
             root = np.linalg.cholesky(np.linalg.inv(precision[block]))
             loadings[np.ix_(self.correlated, columns)] = 0.6 * root

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -17,17 +17,12 @@ from smchoice.estimation.logit import fit_logit
 from smchoice.estimation.optimiser import Optimum, Search
 from smchoice.mixing.centring import whole_groups
 from smchoice.mixing.draws import KINDS, PlainDraws
+from smchoice.mixing.error import SimulationError
+from smchoice.mixing.likelihood import Problem, Settled, SettledLikelihood
 from smchoice.mixing.parameters import Mixing
 from smchoice.mixing.population import MixedTastes
-from smchoice.mixing.search import (
-    MOST_DRAWS,
-    Climb,
-    Found,
-    SimulatedLikelihood,
-    SimulationError,
-    make_draws,
-)
-from smchoice.mixing.simulation import Simulated, gram_of
+from smchoice.mixing.search import MOST_DRAWS, Climb, Found
+from smchoice.mixing.simulation import gram_of
 from smchoice.models.likelihood import LikelihoodModel, Solution
 from smchoice.parallel import in_jobs
 from smchoice.results.mixed import MixedResults
@@ -109,8 +104,11 @@ class MixedLogit(LikelihoodModel):
             self.n_draws = self.draws.shape[1]
         if self._is_adaptive and self.n_draws:
             self.n_draws = whole_groups(self.n_draws)
-        # What a fit settles, in its own copy of the model; see `_evaluate`.
-        self._settled: dict[str, Any] = {}
+        # A fit replaces this in its own copy of the model.
+        ones = np.ones(self.nparams)
+        self._settled = Settled(
+            self.n_draws or UNFITTED_DRAWS, self.mixing.correlated, np.inf * ones, ones
+        )
 
     def _positions(self, name: str, keyword: str) -> list[int]:
         if name == "scale" and self._price is not None:
@@ -142,13 +140,13 @@ class MixedLogit(LikelihoodModel):
             "n_draws": self.n_draws,
             "seed": self.seed,
             "wtp_space": self.wtp_space,
-            "settled": self._settled,
+            "settled": self._settled._asdict(),
         }
 
     def _respecify(self, options: dict[str, Any]) -> None:
         settled = options.pop("settled")
         self._specify(**options)
-        self._settled = settled
+        self._settled = Settled(**settled)
 
     @cached_property
     def _logit(self) -> tuple[Array, Array, Array]:
@@ -168,79 +166,57 @@ class MixedLogit(LikelihoodModel):
         return np.where(np.isin(np.arange(self.nparams), self.mixing.diagonal), 0, -np.inf)
 
     @property
-    def _draw_count(self) -> int:
-        return self._settled.get("n_draws") or self.n_draws or UNFITTED_DRAWS
-
-    def _likelihood_at(self, anchor: Array) -> SimulatedLikelihood:
-        data, mixing = self.choices, self.mixing
-        draws = make_draws(data, mixing, self.draws, self._draw_count, self.seed, anchor)
-        return SimulatedLikelihood(data, self._weights, mixing, draws)
+    def _problem(self) -> Problem:
+        return Problem(self.choices, self._weights, self.mixing, self.draws, self.seed)
 
     @cached_property
-    def _own_likelihood(self) -> SimulatedLikelihood:
-        return self._likelihood_at(self._settled.get("anchor", np.zeros(self.nparams)))
+    def _likelihood(self) -> SettledLikelihood:
+        return SettledLikelihood(self._problem, self._settled, self._scales)
 
     def _evaluate(self, params: Array, order: int) -> Evaluation:
-        """The likelihood under the draws that the fit ended with.
-
-        Adaptive draws serve near the parameters that they were fitted at. Elsewhere they are
-        fitted at the nearest point of a grid, so that the derivatives stay exact there too.
-        """
-        signs, scales = self._settled.get("signs", np.ones(self.nparams)), self._scales
-        params, anchor = params * signs, self._settled.get("anchor", np.inf)
-        if not self._is_adaptive or np.abs((params - anchor) * scales).max() < 1:
-            at = self._own_likelihood(params, order)
-        else:
-            at = self._likelihood_at(np.round(params * scales * 8) / (scales * 8))(params, order)
-        return at.mirrored(signs)
+        return self._likelihood(params, order)
 
     def _at(self, params: Array) -> MixedTastes:
         if self._is_adaptive or self._choices is None:
-            size = min(max(self._draw_count, 512), 4096)
+            size = min(max(self._settled.n_draws, 512), 4096)
             return MixedTastes(self.mixing, params, size, self.seed)
-        plain, params = self._own_likelihood.draws, params * self._settled.get("signs", 1)
+        plain, params = self._likelihood.own.draws, params * self._settled.signs
         assert isinstance(plain, PlainDraws)
         return MixedTastes(self.mixing, params, plain.width, self.seed, plain, self._choices)
 
-    def _solve(self, search: Search, n_starts: int = 1) -> Solution:
-        n_starts = check_count("n_starts", n_starts, 1, 10_000)
-        usual = self.mixing.start(*self._logit, gram_of(self.choices))
-        first = usual if search.start is None else search.start
+    def _search_from(self, search: Search, n_starts: int) -> list[Found]:
+        """Where each start ends, best first."""
+        problem, n_draws = self._problem, self.n_draws
+        first = self.mixing.start(*self._logit, gram_of(self.choices))
+        if search.start is not None:
+            first = self.mixing.within_reach(search.start)
+        # Under plain draws a given start is climbed as it is, since each has its own maximum.
+        jobs = [(first, search.start is None or self._is_adaptive)]
         if n_starts == 1:
-            found = [self._climb(search, first, search.start is None)]
-        else:
-            # Scattered signs matter: under plain draws each pattern has its own maximum.
-            noise = np.random.default_rng(self.seed).normal(size=(n_starts - 1, self.nparams))
-            is_spread = np.arange(self.nparams) >= len(self.mixing.names)
-            scattered = np.where(is_spread, 0, first) + noise / self._scales
-            jobs = [(first, search.start is None), *((start, False) for start in scattered)]
-            quiet = replace(search, callback=None)
-            found = in_jobs(lambda job: self._climb(quiet, *job), jobs, "Starts", search.disp)
-        found.sort(key=lambda f: (not f.optimum.converged, -f.optimum.evaluation.loglike))
-        optimum, n_draws, anchor = found[0]
-        error, signs = (
-            SimulationError.of(optimum.evaluation, search.space),
-            self.mixing.signs(optimum.params),
+            return [Climb(problem, n_draws, search).run(*jobs[0])]
+        noise = np.random.default_rng(self.seed).normal(size=(n_starts - 1, self.nparams))
+        means = np.where(np.arange(self.nparams) < len(self.mixing.names), first, 0)
+        jobs += [(start, self._is_adaptive) for start in means + noise / self._scales]
+        quiet = replace(search, callback=None)
+        found = in_jobs(
+            lambda job: Climb(problem, n_draws, quiet).run(*job), jobs, "Starts", search.disp
         )
+        return sorted(found, key=lambda f: (not f.optimum.converged, -f.optimum.evaluation.loglike))
+
+    def _solve(self, search: Search, n_starts: int = 1) -> Solution:
+        found = self._search_from(search, check_count("n_starts", n_starts, 1, 10_000))
         model = self._with_data(self.choices)
-        model._settled = {"n_draws": n_draws, "anchor": anchor, "signs": signs}
-        optimum = optimum._replace(
-            params=optimum.params * signs,
-            evaluation=cast(Simulated, optimum.evaluation).mirrored(signs),
-        )
-        findings = self._findings(optimum, error, n_draws, search.space)
+        optimum, model._settled = found[0]
+        error = SimulationError.of(optimum.evaluation, search.space)
+        findings = self._findings(optimum, error, model._settled.n_draws, search.space)
         findings.extras["optima"] = _distinct(found, 0.01 + 4 * error.loglike * self._is_adaptive)
         if n_starts > 1:
             counts = findings.extras["optima"]["n_starts"]
             findings.notes.append(
-                f"{counts[0]} of {n_starts} starts reached this maximum; distinct end points: {len(counts)}."
+                f"{counts[0]} of {n_starts} starts reached this maximum; they ended at "
+                f"{len(counts)} in all."
             )
         return Solution(model, optimum, findings)
-
-    def _climb(self, search: Search, start: Array, is_usual: bool) -> Found:
-        data, mixing = self.choices, self.mixing
-        climb = Climb(data, self._weights, mixing, self.draws, self.n_draws, self.seed, search)
-        return climb.run(start, approach=is_usual or self._is_adaptive)
 
     def _findings(
         self, optimum: Optimum, error: SimulationError, n_draws: int, space: Space
@@ -284,7 +260,7 @@ class MixedLogit(LikelihoodModel):
 def _distinct(found: list[Found], tolerance: float) -> dict[str, list[Any]]:
     """The sorted searches' end points, with those of the same height counted together."""
     table: dict[str, list[Any]] = {"llf": [], "converged": [], "n_starts": []}
-    for optimum, _, _ in found:
+    for optimum, _ in found:
         llf, converged = optimum.evaluation.loglike, bool(optimum.converged)
         if (
             table["llf"]

@@ -22,7 +22,7 @@ class MixedResults(LikelihoodResults):
     @property
     def n_draws(self) -> int:
         """The number of draws a person."""
-        return self.model._draw_count
+        return self.model._settled.n_draws
 
     @property
     def simulation_error(self) -> pd.Series:

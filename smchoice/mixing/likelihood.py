@@ -1,0 +1,108 @@
+"""The mixed logit's likelihood as a function of the parameters."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from smchoice.arrays import Array
+from smchoice.data.choice_data import ChoiceData
+from smchoice.mixing.centring import CentredDraws
+from smchoice.mixing.draws import PlainDraws
+from smchoice.mixing.parameters import Mixing
+from smchoice.mixing.pivoting import carry_over, refactor
+from smchoice.mixing.simulation import Simulated, simulate_likelihood
+
+
+@dataclass(frozen=True, eq=False)
+class SimulatedLikelihood:
+    """The likelihood under one set of draws."""
+
+    data: ChoiceData
+    weights: Array
+    mixing: Mixing
+    draws: CentredDraws | PlainDraws
+
+    def __call__(self, params: Array, order: int) -> Simulated:
+        _ = self.draws.kept  # Made here, once, rather than by each thread.
+        mixture, entries = self.mixing.mixture(params), self.mixing.entries
+        return simulate_likelihood(self.data, self.weights, mixture, entries, self.draws, order)
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """What is to be fitted, and with what kind of draws: the keywords ``draws`` and ``seed``."""
+
+    data: ChoiceData
+    weights: Array
+    mixing: Mixing
+    kind: str | Array
+    seed: int
+
+    @property
+    def is_adaptive(self) -> bool:
+        return isinstance(self.kind, str) and self.kind == "adaptive"
+
+    def under(self, draws: CentredDraws | PlainDraws) -> SimulatedLikelihood:
+        """The likelihood under these draws."""
+        return SimulatedLikelihood(self.data, self.weights, self.mixing, draws)
+
+    def likelihood(self, anchor: Array, n_draws: int) -> SimulatedLikelihood:
+        """The likelihood under new draws; adaptive ones are fitted at the parameters ``anchor``."""
+        data, mixing = self.data, self.mixing
+        if self.is_adaptive:
+            return self.under(CentredDraws(data, mixing.mixture(anchor), n_draws, self.seed))
+        return self.under(
+            PlainDraws(self.kind, n_draws, self.seed, len(mixing.random), data.n_persons)
+        )
+
+
+class Settled(NamedTuple):
+    """What a search decided about its draws, which makes its likelihood repeatable.
+
+    Attributes
+    ----------
+    order : list of int
+        The order in which it factored the correlated coefficients' covariance.
+    anchor : ndarray
+        Its parameters when it last fitted adaptive draws; infinite if it never did.
+    signs : ndarray
+        The signs of its sds at the end. A simulated likelihood depends on them a little, so a
+        negative sd is reported as a positive one with mirrored draws.
+    """
+
+    n_draws: int
+    order: list[int]
+    anchor: Array
+    signs: Array
+
+
+@dataclass(frozen=True, eq=False)
+class SettledLikelihood:
+    """The likelihood that a search ended with, by the parameters that are reported."""
+
+    problem: Problem
+    settled: Settled
+    scales: Array
+
+    @cached_property
+    def own(self) -> SimulatedLikelihood:
+        """The same by the search's parameters."""
+        mixing = replace(self.problem.mixing, correlated=self.settled.order)
+        anchor = np.nan_to_num(self.settled.anchor, posinf=0)
+        return replace(self.problem, mixing=mixing).likelihood(anchor, self.settled.n_draws)
+
+    def __call__(self, params: Array, order: int) -> Simulated:
+        reported, searched, signs = self.problem.mixing, self.own.mixing, self.settled.signs
+        here = (params if searched == reported else refactor(params, reported, searched)) * signs
+        moved = np.abs(here - self.settled.anchor) * self.scales[searched.entries[:, 0]]
+        if self.problem.is_adaptive and moved.max() > 1:
+            # Adaptive draws serve only near their anchor. A grid of further anchors keeps the
+            # derivatives exact, which an anchor that moved with the parameters would not.
+            anchor = np.round(params * self.scales * 8) / (self.scales * 8)
+            return self.problem.likelihood(anchor, self.settled.n_draws)(params, order)
+        at = self.own(here, order)
+        if searched == reported:
+            return at.mirrored(signs)
+        return carry_over(at, searched, here, reported, params, at_maximum=False)
