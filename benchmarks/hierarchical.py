@@ -57,7 +57,8 @@ def timed_fit(label, model):
     elapsed = time.perf_counter() - start
     print(
         f"{label}: {elapsed:.2f} s, {fit.n_warmup} + {fit.n_samples} draws a chain, R-hat "
-        f"{fit.rhat.max():.3f}, smallest ESS {fit.ess.min():.0f}, {fit.ess.min() / elapsed:.0f} a second"
+        f"{fit.rhat.max():.3f}, smallest ESS {fit.ess.min():.0f}, "
+        f"{fit.ess.min() / elapsed:.0f} a second"
     )
     return fit
 

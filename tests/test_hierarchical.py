@@ -123,7 +123,7 @@ def test_posterior_matches_weighted_draws_from_the_prior(monkeypatch):
     narrow = {"MEAN_SD": 1, "LOG_MEAN_SD": 0.7, "HALF_T_SCALE": 0.5, "LOG_HALF_T_SCALE": 0.4}
     for name, value in narrow.items():
         monkeypatch.setattr(prior, name, value)
-    rng, count = np.random.default_rng(2), 300_000
+    rng, count = np.random.default_rng(0), 300_000
     data, differences = tiny_study(rng, n_tasks=4)
     mean, sd, corr = draw_default_prior(rng, count, differences)
     z = rng.normal(size=(3, count, 3))

@@ -13,7 +13,7 @@ from smchoice.estimation.covariance import invert
 from smchoice.estimation.logit import fit_logit
 from smchoice.estimation.priors import InverseWishart
 from smchoice.kernels.lanes import LANES
-from smchoice.mixing.mcmc.chains import MOST_SAMPLES, Posterior, run_chains
+from smchoice.mixing.mcmc.chains import FIRST_LOOK, MAX_CELLS, Posterior, run_chains
 from smchoice.mixing.mcmc.layout import Layout
 from smchoice.mixing.mcmc.prior import Prior
 from smchoice.mixing.mcmc.sampler import Sampler
@@ -25,8 +25,6 @@ from smchoice.results.hierarchical import HierarchicalResults
 
 KINDS = ("normal", "lognormal", "neg_lognormal")
 MAX_CHAINS, MAX_DRAWS, MAX_BLOCKS = 1024, 1_000_000, 64
-# Chains times draws times parameters, and chains times persons times random coefficients.
-MAX_CELLS = 250_000_000
 
 
 class HierarchicalLogit(ChoiceModel):
@@ -112,7 +110,7 @@ class HierarchicalLogit(ChoiceModel):
         ----------
         n_samples : int, optional
             Draws a chain, after the warm-up. The default goes on until R-hat is under 1.01 and
-            the effective sample size over 400 for every mean and sd, up to 5,000.
+            the effective sample size over 400 for every mean and sd, up to 10,000.
         n_warmup : int, optional
             Draws a chain that tune the sampler and are discarded. The default is 150, and more
             if the chains then still disagree.
@@ -137,7 +135,7 @@ class HierarchicalLogit(ChoiceModel):
             n_warmup = check_count("n_warmup", n_warmup, 0, MAX_DRAWS)
         rng = np.random.default_rng(check_count("seed", seed, 0, 2**63 - 1))
         n_groups = -(-chains // LANES)
-        self._check_size(chains * (n_samples or MOST_SAMPLES), n_groups * LANES)
+        self._check_size(chains * (n_samples or FIRST_LOOK), n_groups * LANES)
 
         data, counts = self.choices, self._counts.astype(np.int64)
         if data.counts is not None:

@@ -165,7 +165,7 @@ class HierarchicalResults(Saved, PersonResults, DecisionResults):
 
     @wraps(DecisionResults.wtp)
     def wtp(self, *args: Any, **kwargs: Any) -> pd.DataFrame:
-        # The predictive population would pass off the parameters' uncertainty as spread over persons.
+        # The predictive population would pass off uncertainty as spread over persons.
         return DecisionResults.wtp(_AtCentre(self.model, self._posterior), *args, **kwargs)
 
     def to_arviz(self) -> Any:

@@ -11,7 +11,8 @@ from smchoice.mixing.mcmc.sampler import Sampler
 from smchoice.parallel import in_threads, progress
 
 RHAT_BELOW, ESS_ABOVE = 1.01, 400
-WARM_UP, FIRST_LOOK, MOST_SAMPLES = 150, 200, 5_000
+WARM_UP, FIRST_LOOK, MOST_SAMPLES = 150, 200, 10_000
+MAX_CELLS = 250_000_000  # In any one table of draws.
 # An R-hat above this at the first look means that the warm-up was too short.
 STILL_WARMING, LONGEST_WARM_UP = 1.1, 1_000
 # Draws kept of each person: as many as fit in the cells, within these limits.
@@ -119,14 +120,15 @@ def run_chains(
             if not (is_free and rhat.max() > STILL_WARMING):
                 break
             warmed, length = warmed + first_look, 3 * length
-        while n_samples is None and (done := len(record.params)) < MOST_SAMPLES:
+        most = min(MOST_SAMPLES, MAX_CELLS // record.params[0].size)
+        while n_samples is None and (done := len(record.params)) < most:
             # R-hat's excess over one falls in step with the number of draws.
             shortfall = max((rhat.max() - 1) / (RHAT_BELOW - 1), ESS_ABOVE / ess.min())
             if shortfall < 1:
                 break
             bar.set_postfix_str(f"R-hat {rhat.max():.3f}, ESS {ess.min():.0f}", refresh=False)
             growth = np.clip(np.nan_to_num(1.1 * shortfall, nan=3), 1.2, 3)
-            record.extend(min(int(growth * done), MOST_SAMPLES), bar)
+            record.extend(min(int(growth * done), most), bar)
             rhat, ess = record.diagnostics()
     draws, persons = np.stack(record.params, axis=1), np.dstack(record.persons)
     return Posterior(draws, persons, record.thinning, warmed, rhat, ess)

@@ -71,12 +71,9 @@ class PersonBlock:
         scores, curvatures = np.empty((count, layout.size)), np.empty((count, *[layout.size] * 2))
         where = self.panel, self.persons, self.entries, params, self.z
         kernels.survey(*where, self.room, scores, curvatures)
-        loadings = layout.mixing.unpack(params.mean(axis=1))[1]
-        pull = loadings.T @ curvatures
-        precision = np.eye(len(layout.random)) + pull @ loadings
-        # Chains disagree about the loadings, most of all where a standard deviation is near zero.
-        doubt = layout.mixing.unpack(params.var(axis=1))[1]
-        np.einsum("ijj->ij", precision)[:] += np.einsum("ikk->ik", curvatures) @ doubt
+        loadings = [layout.mixing.unpack(chain)[1] for chain in params.T]
+        pull = np.mean(loadings, axis=0).T @ curvatures
+        precision = np.eye(len(layout.random)) + sum(x.T @ curvatures @ x for x in loadings) / LANES
         root = np.ascontiguousarray(np.linalg.inv(np.linalg.cholesky(precision)).mT)
         t = np.column_stack([self.z.mean(axis=2), np.ones(count)])
         self.guide = kernels.Guide(t, scores, root, pull)

@@ -119,11 +119,21 @@ class Sampler:
             self.root = self.root @ _inverse_root(blend)
         self.point = self._evaluate(polar)
 
+    def _rescue(self, acceptance: Array) -> None:
+        """Restart, from other chains, those left behind where the shared tuning hardly moves them."""
+        is_stuck = acceptance < 0.5 * np.median(acceptance)
+        others = self.rng.choice(np.flatnonzero(~is_stuck), is_stuck.sum(), replace=False)
+        self.params[is_stuck] = self.params[others]
+        for block in self.blocks:
+            block.z[..., is_stuck] = block.z[..., others]
+
     def warm_up(self, n_sweeps: int) -> Iterator[None]:
         """Sweep and tune, yielding after each sweep."""
         renewals, gradients = {round(share * n_sweeps) for share in RENEWALS}, []
+        acceptance = np.ones(LANES)
         for done in range(1, n_sweeps + 1):
             self.sweep()
+            acceptance += 0.1 * (self.acceptance - acceptance)
             gain = 1.0 if done <= 0.9 * n_sweeps else 0.25
             self.largest_step = PACE.tuned(self.largest_step, self.acceptance.mean(), gain)
             for block in self.blocks:
@@ -131,6 +141,8 @@ class Sampler:
             if done > 0.3 * n_sweeps:
                 gradients.append(self.point.gradient)
             if done in renewals:
+                if done <= 0.6 * n_sweeps:
+                    self._rescue(acceptance)
                 self._renew(gradients[-500:])
                 gradients = []
             yield
