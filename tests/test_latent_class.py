@@ -18,9 +18,9 @@ from helpers import (
     reference_cases,
     reference_csv,
 )
-from smchoice.estimation import class_starts
 from smchoice.estimation.constraints import Space
 from smchoice.estimation.optimiser import Search
+from smchoice.mixing import class_starts
 from smchoice.parallel import in_jobs
 
 BETA = np.array([[1.0, -1.0], [-1.0, -0.3], [0.3, 1.5]])

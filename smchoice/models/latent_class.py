@@ -154,7 +154,7 @@ class LatentClassLogit(LikelihoodModel):
         start, loglikes = search.start, np.empty(0)
         if self.n_classes > 1 and search.space.n_free and (start is None or n_starts):
             # Imported here, so that saved results are opened and used without numba.
-            from smchoice.estimation.class_starts import Starts
+            from smchoice.mixing.class_starts import Starts
 
             basis = class_faults.unit_basis(search.space, metric)
             # These may be sent to a cluster, so leave out what might not pickle.
