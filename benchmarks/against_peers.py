@@ -54,8 +54,7 @@ def halton(cases):
             peer = peers.xlogit(model, n_draws=1000)
             print(
                 f"{name}, 1,000 Halton draws: {ours:.3f} s, llf {model.fit().llf:.3f}; xlogit "
-                f"{peer.seconds:.2f} s, llf {peer.llf:.3f}, error {peer_error(case, model, peer):.2f}"
-                f" s.e.; {peer.seconds / ours:.1f} times"
+                f"{peer.seconds:.2f} s, llf {peer.llf:.3f}; {peer.seconds / ours:.1f} times"
             )
 
 
@@ -66,15 +65,15 @@ def default(cases):
         model = converged.build(case)
         results = model.fit(disp=False)
         print(
-            f"{name}: {ours:.3f} s, {results.n_draws} draws, error "
-            f"{converged.error_of(case, results):.2f} s.e., llf {results.llf - case['loglike']:+.1f}"
+            f"{name}: {ours:.3f} s, {results.n_draws} draws, llf "
+            f"{results.llf - case['loglike']:+.1f}, error {converged.error_of(case, results):.2f}"
         )
         fits = {"logitr": peers.logitr(model)} if peers.has_logitr() else {}
         fits |= {} if case["correlated"] else {"xlogit": peers.xlogit(model)}
         for package, fit in fits.items():
             print(
-                f"    {package}: {fit.seconds:.2f} s, error {peer_error(case, model, fit):.2f} s.e., "
-                f"llf {fit.llf - case['loglike']:+.1f}; {fit.seconds / ours:.1f} times"
+                f"    {package}: {fit.seconds:.2f} s, llf {fit.llf - case['loglike']:+.1f}, "
+                f"error {peer_error(case, model, fit):.2f}; {fit.seconds / ours:.1f} times"
             )
 
 

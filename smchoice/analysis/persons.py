@@ -65,9 +65,10 @@ def describe_persons(
     return np.concatenate(list(in_threads(work, blocks)), axis=1)
 
 
-def pool(means: Array, sds: Array, weights: Array) -> tuple[Array, Array, Array]:
+def pool(means_and_sds: Sequence[Array] | Array, weights: Array) -> tuple[Array, Array, Array]:
     """Over persons: the mean of their means, the sd between them, and the sd within them."""
-    weights = weights[: len(means)] if len(means) > 1 else np.ones(1)
+    means, sds = means_and_sds
+    weights = weights if len(means) > 1 else np.ones(1)
     mean = np.average(means, axis=0, weights=weights)
     between, within = np.average([(means - mean) ** 2, sds**2], axis=1, weights=weights)
     return mean, np.sqrt(between), np.sqrt(within)

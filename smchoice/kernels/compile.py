@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-import numba
+import numba.extending
 from numba.core import event
 
 # Division by zero gives inf, as in NumPy, and a multiply-add may be fused.
@@ -25,6 +25,11 @@ def helper(function: Callable[..., Any]) -> Any:
 def inlined(function: Callable[..., Any]) -> Any:
     """Compile a short helper that is too hot for the cost of a call."""
     return numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+
+
+def intrinsic(function: Callable[..., Any]) -> Any:
+    """Define a function for kernels by its instructions. Callers omit its first argument."""
+    return numba.extending.intrinsic(function)
 
 
 class _Notice(event.Listener):

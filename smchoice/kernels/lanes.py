@@ -15,9 +15,9 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
-from smchoice.kernels.compile import inlined
+from smchoice.kernels.compile import inlined, intrinsic
 
 LANES = 32
 
@@ -211,7 +211,7 @@ _ATANH_SERIES = tuple(2 / k for k in range(19, 0, -2))
 
 @inlined
 def exp(x: Lanes) -> Lanes:
-    """``exp(x)`` to rounding, for ``x`` up to 700. Below -300 it is zero: tinier floats are slow."""
+    """``exp(x)`` to rounding, for ``x`` up to 700. Below -300 it is 0: tiny floats are slow."""
     rounded = x * (1 / math.log(2)) + _ROUNDER
     power = rounded - _ROUNDER
     rest = x - power * _LOG2_HIGH - power * _LOG2_LOW

@@ -1,4 +1,4 @@
-"""Linear algebra for one person's small matrices, where a call to LAPACK costs more than it does."""
+"""Linear algebra for one person's small matrices, too small to be worth a call to LAPACK."""
 
 import math
 

@@ -4,10 +4,9 @@ import math
 from typing import Any
 
 import numpy as np
-from numba.extending import intrinsic
 
 from smchoice.arrays import Array
-from smchoice.kernels.compile import helper, kernel
+from smchoice.kernels.compile import helper, intrinsic, kernel
 from smchoice.kernels.lanes import (
     LANES,
     exp,

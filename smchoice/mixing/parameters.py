@@ -70,8 +70,8 @@ class Mixing:
             )
         if len(chosen) > MAX_RANDOM or len(names) > MAX_COEFFICIENTS:
             raise ChoiceDataError(
-                f"The model has {len(names)} coefficients, {len(chosen)} of them random; the limits "
-                f"are {MAX_COEFFICIENTS} and {MAX_RANDOM}."
+                f"The model has {len(names)} coefficients, {len(chosen)} of them random; the "
+                f"limits are {MAX_COEFFICIENTS} and {MAX_RANDOM}."
             )
         if isinstance(correlated, bool | np.bool_ | None):
             joint = set(chosen) if correlated else set()

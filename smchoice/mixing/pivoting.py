@@ -27,7 +27,7 @@ def refactor(params: Array, source: Mixing, target: Mixing) -> Array:
     """The target's parameters for the same distribution, with no negative diagonal."""
     mean, loadings = source.unpack(params)
     block = np.ix_(target.correlated, [list(target.random).index(k) for k in target.correlated])
-    loadings[block] = np.linalg.qr(loadings[block].T, mode="r").T
+    loadings[block] = linalg.qr(loadings[block].T, mode="r")[0].T
     params = target.pack(mean, loadings)
     return params * target.signs(params)
 

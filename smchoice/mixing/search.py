@@ -168,7 +168,7 @@ class Climb:
         return Found(Optimum(params, at, optimum.converged, self.steps), settled)
 
     def run(self, start: Array, approach: bool) -> Found:
-        """Search from the start; without ``approach``, under the final draws from the first step."""
+        """Search from the start; without ``approach``, under the final draws throughout."""
         # Few persons give a poor estimate of the error, and make more draws cheap.
         least = 2 ** int(np.clip(np.ceil(np.log2(1e5 / self.problem.data.n_persons)), 7, 10))
         params, known, n_draws = self.search.space.nearest(start), None, self.n_draws or least

@@ -36,7 +36,7 @@ def panel_of(data: ChoiceData) -> Panel:
     base = data.task_starts[:-1] if data.chosen is None else data.chosen
     arrays = data.relative, data.task_starts, data.person_starts, base
     # Another memory layout would make numba compile the kernels anew.
-    return Panel(*(np.require(array, requirements="CW") for array in arrays))
+    return Panel(*(np.require(array, requirements=["C", "W"]) for array in arrays))
 
 
 def gram_of(data: ChoiceData) -> Array:
@@ -130,7 +130,7 @@ def compiled_rule(data: ChoiceData, beta: Array, weights: Array) -> tuple[Array,
     if extra:
         beta = np.pad(beta, [(0, 0), (0, 0), (0, extra)])
         weights = np.pad(weights, [(0, 0), (0, extra)])
-    beta, weights = (np.require(array, float, "CW") for array in (beta, weights))
+    beta, weights = (np.require(array, float, ["C", "W"]) for array in (beta, weights))
     panel, probability, logsum = panel_of(data), np.zeros(data.n_rows), np.zeros(data.n_tasks)
 
     def work(persons: Array) -> None:

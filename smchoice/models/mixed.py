@@ -224,7 +224,7 @@ class MixedLogit(LikelihoodModel):
         findings = Findings(extras={"simulation_error": error.spread, "llf_error": error.loglike})
         if not optimum.converged:
             return findings
-        # The likelihood is even in an sd, so its slope at zero says nothing, and Wald's theory fails.
+        # At the edge of its range an estimate is not normal, so a standard error would mislead.
         diagonal = self.mixing.diagonal
         at_zero = diagonal[(optimum.params < 0.25 * error.se)[diagonal] & ~space.is_fixed[diagonal]]
         if len(at_zero):

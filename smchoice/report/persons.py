@@ -44,7 +44,7 @@ def recovery(estimates: pd.Series, truth: Any, ax: Any) -> Any:
     truth = truth.get(estimates.name) if isinstance(truth, pd.DataFrame) else truth
     if not isinstance(truth, pd.Series) or not estimates.index.isin(truth.index).all():
         raise ChoiceDataError(
-            f"truth must give {estimates.name!r} for every person, labelled like conditional_means()."
+            f"truth must give {estimates.name!r} for every person, as conditional_means() does."
         )
     ax, estimates = axes(ax), estimates.dropna()
     truth = truth.loc[estimates.index]

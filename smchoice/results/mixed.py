@@ -58,7 +58,7 @@ class MixedResults(LikelihoodResults):
                 se[j, 2:] = se[:, len(STATISTICS) + j] = np.nan
         labels = STATISTICS + [f"corr.{name}" for name in mixing.random_names]
         is_shown = [True] * len(STATISTICS) + [k in mixing.correlated for k in mixing.random]
-        table = {}
+        table: dict[str, Any] = {}
         for c in np.flatnonzero(is_shown):
             table |= {labels[c]: values[:, c], f"{labels[c]}_se": se[:, c]}
         return pd.DataFrame(table, mixing.random_names)

@@ -163,9 +163,9 @@ class PersonResults(PopulationResults):
         weights = choices.task_weights[choices.person_starts[:-1]]
         tastes = population.tastes(choices)
         mean, between, within = persons.pool(
-            *persons.moments(tastes.coefficients, tastes.weights), weights
+            persons.moments(tastes.coefficients, tastes.weights), weights
         )
-        own = persons.pool(*persons.conditional_moments(population, choices), weights)
+        own = persons.pool(persons.conditional_moments(population, choices), weights)
         table = pd.DataFrame(
             {
                 "population_mean": mean,
