@@ -15,7 +15,14 @@ from smchoice.models.custom import maximize_likelihood
 from smchoice.results.saving import Saved
 
 if TYPE_CHECKING:
+    from smchoice.analysis.comparison import compare, lr_test
+    from smchoice.data.reshape import explode_ranks, wide_to_long
+    from smchoice.estimation.priors import InverseWishart
+    from smchoice.models.hierarchical import HierarchicalLogit
+    from smchoice.models.individual import IndividualLogit
+    from smchoice.models.latent_class import LatentClassLogit
     from smchoice.models.mixed import MixedLogit
+    from smchoice.models.nested import NestedLogit
 
 __version__ = "0.1.0"
 
@@ -23,12 +30,21 @@ __all__ = [
     "ChoiceDataError",
     "ConditionalLogit",
     "EstimationWarning",
+    "HierarchicalLogit",
     "IdentificationError",
+    "IndividualLogit",
+    "InverseWishart",
+    "LatentClassLogit",
     "MixedLogit",
+    "NestedLogit",
     "SeparationError",
+    "compare",
     "datasets",
+    "explode_ranks",
     "load",
+    "lr_test",
     "maximize_likelihood",
+    "wide_to_long",
 ]
 
 load = Saved.load

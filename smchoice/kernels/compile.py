@@ -9,7 +9,9 @@ from numba.core import event
 
 # Division by zero gives inf, as in NumPy, and a multiply-add may be fused.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
+# Entry points that nothing uses would only lengthen the first run.
 _OPTIONS["no_cfunc_wrapper"] = True
+_INTERNAL = _OPTIONS | {"no_cpython_wrapper": True}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -19,12 +21,12 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def helper(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call."""
-    return numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)
+    return numba.njit(function, **_INTERNAL)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
     """Compile a short helper that is too hot for the cost of a call."""
-    return numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+    return numba.njit(function, forceinline=True, **_INTERNAL)
 
 
 def intrinsic(function: Callable[..., Any]) -> Any:

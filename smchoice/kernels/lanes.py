@@ -90,7 +90,7 @@ def _function(build: Callable[..., Any], result: Any = _lanes) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return build(builder, *_widened(context, builder, signature, values))
 
-    by_arity = {
+    by_arity: dict[int, Callable[..., Any]] = {
         1: lambda context, a: (result(a), lower),
         2: lambda context, a, b: (result(a, b), lower),
         3: lambda context, a, b, c: (result(a, b, c), lower),

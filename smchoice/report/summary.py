@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from statsmodels.iolib import summary, summary2
-from statsmodels.iolib.table import SimpleTable
+from statsmodels.iolib.table import Cell, SimpleTable
 
 Facts = Sequence[tuple[str, str]]
 
@@ -128,7 +128,7 @@ class Summary(_Escaped, summary.Summary):
                 data, stubs = [row[1:] for row in rows[1:]], [row[0] for row in rows[1:]]
                 layout["table_dec_below"] = "="
                 table = SimpleTable(data, rows[0][1:], stubs, txt_fmt=layout)
-                table[0][0].data = rows[0][0]
+                table[0][0] = Cell(rows[0][0], "stub", table[0])
             self.tables.append(table)
         self._width = total
         self.extra_txt = "\n".join(notes) or None

@@ -144,7 +144,13 @@ class LikelihoodResults(Saved, PersonResults, DecisionResults, Estimates):
         contrasts[:, positions[term_name]] = [coding[b] - coding[a] for a, b in pairs]
         names = [f"{labels[b]}-{labels[a]}" for a, b in pairs]
         frame = contrast.t_test_multi(self, contrasts, method, alpha, contrast_names=names)
-        return contrast.MultiCompResult(result_frame=frame, contrasts=contrasts)
+        return contrast.MultiCompResult(
+            result_frame=frame,
+            contrasts=contrasts,
+            term=term_name,
+            contrast_labels=names,
+            term_encoding_matrix=coding,
+        )
 
     def bootstrap(
         self,
