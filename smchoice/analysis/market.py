@@ -85,7 +85,7 @@ def describes_person(model: Any, name: Any) -> bool:
     if (np.diff(starts) == 1).all():
         # Against the outside option alone, only a person's other tasks can tell.
         starts = np.unique(np.append(0, np.cumsum(is_good))[sample.person_rows])
-    codes, _ = pd.factorize(sample.frame[name].array[sample.source[is_good]])
+    codes, _ = pd.factorize(sample.frame[name].iloc[sample.source[is_good]])
     return not varies_within(codes, starts).any()
 
 
@@ -133,7 +133,8 @@ def _offer(model: Any, market: pd.DataFrame, past: ChoiceData | None, by: Any) -
     products = np.where(data.source < 0, len(market), data.source % len(market))
     if has_alts:
         # Unlike a task, a market may hold several products of one alternative.
-        alts = [*market[model.roles.alt].astype(object).fillna(OUTSIDE), *labels[len(market) :]]
+        alts = [OUTSIDE if pd.isna(alt) is True else alt for alt in market[model.roles.alt]]
+        alts += list(labels[len(market) :])
         codes, alt_labels = pd.Index(alts, name=model.roles.alt).factorize()
         data = replace(data, alts=codes[products], alt_labels=alt_labels)
     if past is not None:

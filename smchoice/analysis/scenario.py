@@ -1,6 +1,6 @@
 """A scenario: the tasks over which shares are averaged, and changes to them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,6 +12,9 @@ from smchoice.analysis.prediction import Block, by_block
 from smchoice.analysis.tastes import Population, Tastes
 from smchoice.arrays import Array, segment_sum, spread
 from smchoice.data.choice_data import ChoiceData
+
+# For this few, calling a rule costs more than its work, so all changes go in one call.
+FEW_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -32,13 +35,13 @@ class Change:
     shift: Array
     frame: pd.DataFrame | None = None
 
-    def apply(self, block: Block) -> ChoiceData:
-        """The block's data after the change."""
+    def design(self, block: Block) -> Array:
+        """The block's design after the change."""
         part = slice(*np.searchsorted(self.rows, [block.rows.start, block.rows.stop]))
         # Starting from differences keeps the digits of a small change to a large level.
         x = block.data.relative.copy()
         x[:, self.rows[part] - block.rows.start] += self.shift[:, part]
-        return replace(block.data, x=x)
+        return x
 
 
 NO_CHANGE = Change(np.empty(0, int), np.empty((1, 0)))
@@ -101,18 +104,30 @@ class Scenario:
         weights = spread(self.task_shares, starts)
 
         def work(block: Block) -> Array:
-            totals = np.empty((len(changes), size))
-            for total, change in zip(totals, changes, strict=True):
-                data = block.data if change is NO_CHANGE else change.apply(block)
-                tastes = block.tastes
-                if change.frame is not None and self.past is None:
-                    tastes = population.tastes(replace(data, frame=change.frame))
-                weighted = weights[block.rows] * tastes.probabilities(data)
-                total[:] = np.bincount(cells[block.rows], weighted, size)
-            return totals
+            where, weight = cells[block.rows], weights[block.rows]
+            found = self._probabilities(population, block, changes)
+            return np.array([np.bincount(where, weight * values, size) for values in found])
 
         found = np.sum(by_block(work, population, self.data, self.past), axis=0)
         return found.reshape(len(changes), *self.shape)
+
+    def _probabilities(
+        self, population: Population, block: Block, changes: Sequence[Change]
+    ) -> Iterator[Array]:
+        """The probabilities of the block's rows after each change."""
+        tastes, size = block.tastes, len(changes)
+        is_shared = len(tastes.beta) == len(tastes.weights) == 1 and changes[0].frame is None
+        if is_shared and size > 1 and block.data.n_rows <= FEW_ROWS:
+            tasks = np.tile(np.arange(block.data.n_tasks), size)
+            copies = block.data.take(tasks, np.arange(len(tasks) + 1), pd.RangeIndex(len(tasks)))
+            x = np.hstack([change.design(block) for change in changes])
+            yield from tastes.probabilities(replace(copies, x=x)).reshape(size, -1)
+            return
+        for change in changes:
+            data = replace(block.data, x=change.design(block)) if change.rows.size else block.data
+            if change.frame is not None and self.past is None:
+                tastes = population.tastes(replace(data, frame=change.frame))
+            yield tastes.probabilities(data)
 
 
 @dataclass(frozen=True)
