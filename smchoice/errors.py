@@ -2,6 +2,7 @@
 
 import difflib
 import inspect
+import numbers
 import os
 import warnings
 from collections.abc import Collection, Iterable
@@ -77,5 +78,7 @@ def check_count(keyword: str, value: Any, lowest: int, highest: int) -> int:
 
 def check_alpha(alpha: float) -> None:
     """Refuse a significance level outside (0, 1)."""
+    if not isinstance(alpha, numbers.Real):
+        raise ChoiceDataError(f"alpha must be a number. Pass a {type(alpha).__name__} by keyword.")
     if not 0 < alpha < 1:
         raise ChoiceDataError(f"alpha={alpha!r} must lie between 0 and 1: 0.05 gives 95%.")

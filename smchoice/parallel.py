@@ -5,6 +5,7 @@ same to the last bit on any number of threads.
 """
 
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -132,6 +133,6 @@ def progress(label: str, total: int | None = None, disp: bool = True, unit: str 
     """A progress bar that appears only if the work turns out to be long."""
     from tqdm import tqdm
 
-    return tqdm(
-        desc=label, total=total, unit=unit, delay=QUIET_SECONDS, leave=False, disable=not disp
-    )
+    # A log keeps every update, so it gets few.
+    pace = {"delay": QUIET_SECONDS, "mininterval": 0.2 if sys.stderr.isatty() else QUIET_SECONDS}
+    return tqdm(desc=label, total=total, unit=unit, leave=False, disable=not disp, **pace)

@@ -2,7 +2,9 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -202,10 +204,14 @@ class LikelihoodModel(ChoiceModel, GenericLikelihoodModel):
         start = None if start_params is None else self._vector(start_params, "start_params")
         maxiter = None if maxiter is None else check_count("maxiter", maxiter, 0, 10**9)
 
-        with threads(n_jobs), progress(self._title, disp=bool(disp), unit=" steps") as bar:
+        with threads(n_jobs), ExitStack() as stack:
+            # Opened at the first step, so that compiling does not count as long work.
+            bar = cache(
+                lambda: stack.enter_context(progress(self._title, None, bool(disp), "step"))
+            )
 
             def after_step(params: Array) -> None:
-                bar.update()
+                bar().update()
                 if callback is not None:
                     callback(params.copy())
 

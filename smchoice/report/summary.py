@@ -126,7 +126,7 @@ class Summary(_Escaped, summary.Summary):
                 table = SimpleTable(rows, title=title, txt_fmt=layout | {"data_aligns": "lrlr"})
             else:
                 data, stubs = [row[1:] for row in rows[1:]], [row[0] for row in rows[1:]]
-                layout["table_dec_below"] = "="
+                layout |= {"table_dec_below": "=", "header_align": "r"}
                 table = SimpleTable(data, rows[0][1:], stubs, txt_fmt=layout)
                 table[0][0] = Cell(rows[0][0], "stub", table[0])
             self.tables.append(table)

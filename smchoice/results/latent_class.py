@@ -85,7 +85,7 @@ class LatentClassResults(LikelihoodResults):
         """How many starts reached this maximum."""
         return n_best(self._fit.extras["start_loglikes"])
 
-    def plot_classes(self, alpha: float = 0.05, ax: Any = None) -> Any:
+    def plot_classes(self, *, alpha: float = 0.05, ax: Any = None) -> Any:
         """Draw each class's coefficients with their intervals, and return the figure.
 
         Parameters
@@ -104,4 +104,4 @@ class LatentClassResults(LikelihoodResults):
 
     def _further_tables(self, alpha: float) -> list[pd.DataFrame]:
         header = ["share", "std err", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
-        return [self.class_summary(alpha).set_axis(header, axis=1).rename_axis(None)]
+        return [self.class_summary(alpha).set_axis(header, axis=1)]

@@ -78,7 +78,8 @@ class LikelihoodResults(Saved, PersonResults, DecisionResults, Estimates):
     def _facts(self) -> list[tuple[str, str]]:
         method, _, *facts = super()._facts()
         null = [("LL-Null", f"{self.llnull:.3f}"), ("Pseudo R-squ.", f"{self.prsquared:.4f}")]
-        return [method, *self.model.sample.facts(), *facts[:4], *null, *facts[4:]]
+        sizes = self.model.sample.facts()[: 1 if self.model.roles.person is None else 2]
+        return [method, *sizes, *facts[:4], *null, *facts[4:]]
 
     def _notes(self) -> list[str]:
         return super()._notes() + self.model._notes()

@@ -72,21 +72,26 @@ class MixedResults(LikelihoodResults):
     def _facts(self) -> list[tuple[str, str]]:
         kind = self.model.draws if isinstance(self.model.draws, str) else "given"
         share = (self.simulation_error / self.bse.replace(0, np.nan)).max()
-        facts = super()._facts()
-        facts[0] = ("Method", "Simulated ML")
-        facts.insert(4, ("Draws", f"{self.n_draws:,} {kind}"))
-        facts.insert(5, ("Simulation Error", f"{share:.3f} s.e."))
-        return facts
+        draws = [("Draws", f"{self.n_draws:,} {kind}"), ("Simulation Error", f"{share:.3f} s.e.")]
+        return [("Method", "Simulated ML"), *draws, *super()._facts()[1:]]
 
     def _further_tables(self, alpha: float) -> list[pd.DataFrame]:
         mixing = self.model.mixing
         if not mixing.correlated and set(mixing.random.values()) == {"normal"}:
             return []
-        table = self.random_summary()[
-            ["mean", "mean_se", "median", "sd", "sd_se", "share_positive"]
-        ]
+        summary = self.random_summary()
+        table = summary[["mean", "mean_se", "median", "sd", "sd_se", "share_positive"]]
         table.columns = pd.Index(["mean", "std err", "median", "sd", "std err", "share > 0"])
-        return [table.rename_axis("Own scale")]
+        tables = [table.rename_axis("Own scale")]
+        if mixing.correlated:
+            # Columns go by number, since names would make the table too wide.
+            names = [mixing.names[k] for k in mixing.correlated]
+            values = summary.loc[names, [f"corr.{name}" for name in names]].map("{:.2f}".format)
+            values.index = pd.Index(
+                [f"{n} {name}" for n, name in enumerate(names, 1)], name="Correlation"
+            )
+            tables.append(values.set_axis(range(1, len(names) + 1), axis=1))
+        return tables
 
     def _notes(self) -> list[str]:
         mixing = self.model.mixing

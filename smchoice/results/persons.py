@@ -192,7 +192,7 @@ class PersonResults(PopulationResults):
         means = self.conditional_means()[coefficient]
         return plots.distribution(values.ravel(), weights.ravel(), means, ax)
 
-    def plot_persons(self, coefficient: str, alpha: float = 0.05, *, ax: Any = None) -> Any:
+    def plot_persons(self, coefficient: str, *, alpha: float = 0.05, ax: Any = None) -> Any:
         """Draw the persons, sorted by a coefficient, with their `conditional_intervals`."""
         self._position(coefficient)
         intervals = self.conditional_intervals(alpha).xs(coefficient, level=1)
