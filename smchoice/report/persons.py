@@ -21,7 +21,7 @@ def distribution(values: Array, weights: Array, means: pd.Series, ax: Any) -> An
     ax.stairs(heights, edges, color="C1", linewidth=2, label="Fitted population", zorder=3)
     heights = np.histogram(means, edges)[0] / len(means) / width
     ax.stairs(heights, edges, fill=True, color="C0", alpha=0.6, label="Conditional means")
-    ax.set(xlabel=literal(means.name), ylabel="Density")
+    ax.set(xlabel=f"Coefficient of {literal(means.name)}", ylabel="Density")
     ax.legend(frameon=False)
     return figure_of(ax)
 
@@ -34,8 +34,9 @@ def sorted_persons(intervals: pd.DataFrame, coefficient: str, alpha: float, ax: 
     ax.vlines(rank, table["lower"], table["upper"], "C0", alpha=0.45, lw=thickness, label=label)
     ax.plot(rank, table["mean"], ".", color="black", markersize=3, label="Conditional mean")
     ax.axhline(0, color="grey", linewidth=0.8)
-    ax.set(xlabel="Persons, sorted", ylabel=literal(coefficient))
-    ax.legend(frameon=False)
+    ax.set(xlabel="Persons, sorted", ylabel=f"Coefficient of {literal(coefficient)}")
+    # The sorting leaves this corner empty. The intervals' own lines are too thin for a key.
+    ax.legend(frameon=False, loc="upper left").get_lines()[0].set_linewidth(3)
     return figure_of(ax)
 
 
@@ -49,9 +50,11 @@ def recovery(estimates: pd.Series, truth: Any, ax: Any) -> Any:
     ax, estimates = axes(ax), estimates.dropna()
     truth = truth.loc[estimates.index]
     ax.plot(truth, estimates, ".", alpha=0.5)
+    # With the truth's whole range on both axes, shrinkage shows as a cloud flatter than the line.
+    ax.update_datalim(np.column_stack([truth, truth]))
     middle = truth.mean() if len(truth) else 0
     ax.axline((middle, middle), slope=1, color="black", linewidth=1, label="Estimate = truth")
-    ax.set(xlabel=f"True {literal(estimates.name)}", ylabel="Estimate")
+    ax.set(xlabel=f"True coefficient of {literal(estimates.name)}", ylabel="Estimate")
     ax.legend(frameon=False)
     return figure_of(ax)
 
@@ -65,6 +68,7 @@ def runaways(stopped: pd.Series, status: pd.Series, limit: float | None, ax: Any
     groups = dict(list(stopped.clip(-limit, limit).groupby(status)))
     labels = [f"{name} ({len(group):,})" for name, group in groups.items()]
     ax.hist(list(groups.values()), np.linspace(-limit, limit, 42), stacked=True, label=labels)
-    ax.set(xlabel=f"{literal(stopped.name)}, clipped at ±{limit:g}", ylabel="Persons")
+    label = f"Coefficient of {literal(stopped.name)} where the search stopped"
+    ax.set(xlabel=f"{label}, clipped at ±{limit:g}", ylabel="Persons")
     ax.legend(frameon=False)
     return figure_of(ax)
