@@ -23,12 +23,22 @@ def moments(values: Array, weights: Array) -> tuple[Array, Array]:
 
 def quantiles(values: Array, weights: Array, levels: Sequence[float]) -> Array:
     """Weighted quantiles of (persons, variables, tastes) over tastes, one slice a level."""
-    values, weights = np.broadcast_arrays(values, weights[:, None, :])
-    order = np.argsort(values, axis=2)
-    below = np.cumsum(np.take_along_axis(weights, order, axis=2), axis=2)
-    ranks = np.stack([(below[..., :-1] < level).sum(axis=2) for level in levels], axis=2)
-    found = np.take_along_axis(values, np.take_along_axis(order, ranks, axis=2), axis=2)
-    return np.moveaxis(found, 2, 0)
+    values = np.broadcast_to(values, (len(weights), *values.shape[1:]))
+    order = _argsort(values)
+    below = np.cumsum([own[rows] for own, rows in zip(weights, order, strict=True)], axis=2)
+    ranks = [np.count_nonzero(below[..., :-1] < level, axis=2) for level in levels]
+    places = np.take_along_axis(order, np.stack(ranks, axis=2), axis=2)
+    return np.moveaxis(np.take_along_axis(values, places, axis=2), 2, 0)
+
+
+def _argsort(values: Array) -> Array:
+    """A faster ``argsort``: a plain sort, with each value's position in its last few bits."""
+    mask = (1 << (values.shape[-1] - 1).bit_length()) - 1
+    keys = np.fmax(np.fmin(values, 1e300, order="C"), -1e300).view(np.int64)
+    keys &= ~mask
+    keys |= np.arange(values.shape[-1])
+    keys.view(float).sort()
+    return keys & mask
 
 
 def conditional_moments(population: Population, data: ChoiceData) -> Array:

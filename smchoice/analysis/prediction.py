@@ -24,6 +24,11 @@ class Block(NamedTuple):
     tastes: Tastes
 
 
+def is_costly(data: ChoiceData, past: ChoiceData | None) -> bool:
+    """Whether a pass over the data is too long to repeat hundreds of times."""
+    return data.n_rows + (0 if past is None else 50 * data.n_persons) > 1_000
+
+
 def match_persons(data: ChoiceData, past: ChoiceData) -> Array:
     """For each person in ``data``, that person's position in ``past``."""
     if data is past:

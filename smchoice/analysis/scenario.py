@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from smchoice.analysis.prediction import Block, by_block
+from smchoice.analysis.prediction import Block, by_block, is_costly
 from smchoice.analysis.tastes import Population, Tastes
 from smchoice.arrays import Array, segment_sum, spread
 from smchoice.data.choice_data import ChoiceData
@@ -89,6 +89,11 @@ class Scenario:
         with np.errstate(invalid="ignore"):
             return self.weights / np.bincount(self.segments, self.weights)[self.segments]
 
+    @property
+    def is_costly(self) -> bool:
+        """Whether a pass over it is too long to repeat hundreds of times."""
+        return is_costly(self.data, self.past)
+
     @cached_property
     def goods(self) -> Array:
         """The rows that have attributes: all but the outside option's."""
@@ -142,9 +147,9 @@ class Dealt:
 
     @staticmethod
     def hand_for(scenario: Scenario) -> int:
-        """How many draws each person needs, for some 30,000 to stand behind an average."""
+        """How many draws each person needs, for some 15,000 to stand behind an average."""
         weights = segment_sum(scenario.task_shares, scenario.data.person_starts)
-        return max(32, 1 << int(np.log2(2**15 * np.sum(weights**2) + 1)))
+        return max(32, 1 << int(np.log2(2**14 * np.sum(weights**2) + 1)))
 
     def tastes(self, data: ChoiceData) -> Tastes:
         tastes = self.population.tastes(data)

@@ -21,17 +21,20 @@ def covariance_root(cov: Array) -> Array:
 
 
 def delta_method(
-    function: Callable[[Array], Array], params: Array, cov: Array
+    function: Callable[[Array], Array], params: Array, cov: Array, one_sided: bool = False
 ) -> tuple[Array, Array]:
     """The function's value and its standard error, by central differences.
 
+    ``one_sided`` differences take half the time, and give some five digits in place of eight.
     Whatever depends on a parameter of unknown variance gets NaN.
     """
     value = np.asarray(function(params), dtype=float)
     unknown = np.isnan(np.diag(cov))
-    step = 1e-3  # In standard errors.
+    step = 1e-4 if one_sided else 1e-3  # In standard errors.
 
     def slope(direction: Array) -> Array:
+        if one_sided:
+            return (function(params + step * direction) - value) / step
         change = function(params + step * direction) - function(params - step * direction)
         return np.asarray(change) / (2 * step)
 

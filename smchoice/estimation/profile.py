@@ -10,6 +10,7 @@ from smchoice.estimation.constraints import Space
 from smchoice.estimation.covariance import invert
 from smchoice.estimation.likelihood import Evaluation
 from smchoice.estimation.optimiser import Optimum
+from smchoice.parallel import in_threads
 
 Refit = Callable[[Array, Space], Optimum]
 
@@ -49,4 +50,5 @@ def profile_intervals(
             distance, start = proposal, best.params
         return side * np.inf if np.isinf(outside) else params[k] + side * distance
 
-    return np.array([[limit(k, side) for side in (-1, 1)] for k in range(len(params))])
+    ends = [(k, side) for k in range(len(params)) for side in (-1, 1)]
+    return np.reshape(list(in_threads(lambda end: limit(*end), ends)), (-1, 2))

@@ -27,6 +27,9 @@ class MixedTastes:
         The number of adaptive draws for a person's conditional distribution.
     plain : PlainDraws, optional
         The draws of a fit that was not adaptive, for the persons of ``sample``.
+    anchor : ndarray, optional
+        Nearby parameters at which to fit adaptive draws. Fitting them is not smooth in the
+        parameters, so a derivative needs one anchor for all its points.
     """
 
     mixing: Mixing
@@ -35,6 +38,7 @@ class MixedTastes:
     seed: int = 0
     plain: PlainDraws | None = None
     sample: ChoiceData | None = None
+    anchor: Array | None = None
 
     @cached_property
     def _mixture(self) -> Mixture:
@@ -60,7 +64,9 @@ class MixedTastes:
             n_draws = centring.whole_groups(
                 self.size if self.plain is None else max(self.size, 512)
             )
-            proposals = centring.fit_proposals(panel, persons, mixture, n_draws, self.seed)
+            anchor = mixture if self.anchor is None else self.mixing.mixture(self.anchor)
+            proposals = centring.fit_proposals(panel, persons, anchor, n_draws, self.seed)
+            proposals = centring.follow(proposals, anchor, mixture)
             nodes = centring.place(proposals, persons, n_draws, (self.seed, 0))
         integrals = simulation.integrate(panel, persons, mixture, nodes, VALUE)
         return self._at(nodes.z, simulation.posterior_weights(integrals))

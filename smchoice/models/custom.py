@@ -13,6 +13,7 @@ from smchoice.estimation.conclusion import conclude
 from smchoice.estimation.constraints import Space
 from smchoice.estimation.likelihood import HESSIAN, SCORE, VALUE, Evaluation
 from smchoice.estimation.optimiser import Optimum, Search, maximise
+from smchoice.parallel import threads
 from smchoice.results.estimates import Estimates
 
 
@@ -106,6 +107,11 @@ class CustomLikelihood:
 
 class CustomResults(Estimates):
     """The results of `maximize_likelihood`."""
+
+    def conf_int(self, alpha: float = 0.05, method: str = "wald") -> pd.DataFrame:
+        """Confidence intervals, by ``method`` "wald" or "profile", as for the models."""
+        with threads(1):  # The user's function may not be safe to call from two threads.
+            return super().conf_int(alpha, method)
 
     def _facts(self) -> list[tuple[str, str]]:
         return [fact for fact in super()._facts() if fact[1] != "nan"]

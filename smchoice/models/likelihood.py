@@ -75,7 +75,7 @@ class LikelihoodModel(ChoiceModel, GenericLikelihoodModel):
 
     def _refit(self, start: Array, space: Space, method: str = "newton") -> Optimum:
         """The nearby maximum, for profiles and resamples."""
-        return maximise(self._evaluate, start, Search(space, method=method), tolerance=1e-4)
+        return maximise(self._evaluate, start, Search(space, method=method), tolerance=1e-3)
 
     def _terms(self) -> dict[str, list[int]]:
         """The parameters' positions, grouped as the formula's terms where they belong to one."""

@@ -11,7 +11,7 @@ def axes(ax: Any = None, size: tuple[float, float] | None = None) -> Any:
         from matplotlib import pyplot
     except ImportError as error:
         raise ImportError(
-            "Pictures need matplotlib. Install it with: pip install 'smchoice[plot]'"
+            "Pictures need matplotlib. Install it with: pip install matplotlib"
         ) from error
     return pyplot.subplots(figsize=size, layout="constrained")[1]
 

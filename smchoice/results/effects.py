@@ -50,8 +50,12 @@ class EffectResults(PopulationResults):
         """
         hand, best = Dealt.hand_for(scenario), self._population()
         if scenario.past is not None or 4 * hand > best.tastes(scenario.data).weights.shape[1]:
-            return self._estimate(quantity, alpha)
-        table = self._estimate(lambda population: quantity(Dealt(population, hand)), alpha)
+            return self._estimate(quantity, alpha, is_costly=scenario.is_costly)
+        table = self._estimate(
+            lambda population: quantity(Dealt(population, hand)),
+            alpha,
+            is_costly=scenario.is_costly,
+        )
         error = table["estimate"] - quantity(best).ravel()
         for column in ("estimate", "lower", "upper"):
             table[column] -= error

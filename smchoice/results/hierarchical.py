@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from smchoice.analysis.tastes import Population
-from smchoice.analysis.uncertainty import draws_table
+from smchoice.analysis.uncertainty import delta_method, draws_table, normal_table
 from smchoice.arrays import Array
 from smchoice.errors import a_few, check_alpha, check_option
 from smchoice.mixing.description import STATISTICS, describe
@@ -142,10 +142,26 @@ class HierarchicalResults(Saved, PersonResults, DecisionResults):
         return [self._predictive if parameter_uncertainty else self._predictive.central]
 
     def _estimate(
-        self, quantity: Callable[[Population], Array], alpha: float, is_share: bool = False
+        self,
+        quantity: Callable[[Population], Array],
+        alpha: float,
+        is_share: bool = False,
+        is_costly: bool = False,
     ) -> pd.DataFrame:
         check_alpha(alpha)
         mixing, central = self.model.mixing, self._predictive.central
+
+        if is_costly:
+            # With many persons, carry the posterior's covariance through the quantity's slopes.
+            draws = np.concatenate(self._posterior.draws)
+            near = replace(central, anchor=central.params)
+            _, se = delta_method(
+                lambda params: quantity(replace(near, params=params)),
+                central.params,
+                np.cov(draws.T),
+                one_sided=True,
+            )
+            return normal_table(np.asarray(quantity(self._population())), se, alpha, is_share)
 
         def coarsely(params: Array) -> Array:
             return quantity(CoarseTastes(mixing, params))
@@ -174,7 +190,7 @@ class HierarchicalResults(Saved, PersonResults, DecisionResults):
             import arviz
         except ImportError as error:
             raise ImportError(
-                "to_arviz() needs ArviZ. Install it with: pip install 'smchoice[arviz]'"
+                "to_arviz() needs ArviZ. Install it with: pip install arviz"
             ) from error
         posterior = dict(zip(self._names, np.moveaxis(self._draws, 2, 0).copy(), strict=True))
         if arviz.__version__.startswith("0."):

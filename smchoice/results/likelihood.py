@@ -57,6 +57,10 @@ class LikelihoodResults(Saved, PersonResults, DecisionResults, Estimates):
     def _population(self) -> Population:
         return self.model._at(self._fit.params)
 
+    def _nearby(self, params: Array) -> Population:
+        """The population near the estimates, as a smooth function of the parameters."""
+        return self.model._at(params)
+
     def _plausible_populations(self, n_draws: int, seed: int = 0) -> list[Population]:
         unknown = np.isnan(np.diag(self._fit.cov))
         if unknown.any():
@@ -68,10 +72,17 @@ class LikelihoodResults(Saved, PersonResults, DecisionResults, Estimates):
         return [self.model._at(params) for params in draws]
 
     def _estimate(
-        self, quantity: Callable[[Population], Array], alpha: float, is_share: bool = False
+        self,
+        quantity: Callable[[Population], Array],
+        alpha: float,
+        is_share: bool = False,
+        is_costly: bool = False,
     ) -> pd.DataFrame:
         value, se = uncertainty.delta_method(
-            lambda params: quantity(self.model._at(params)), self._fit.params, self._fit.cov
+            lambda params: quantity(self._nearby(params)),
+            self._fit.params,
+            self._fit.cov,
+            is_costly,
         )
         return uncertainty.normal_table(value, se, alpha, is_share)
 

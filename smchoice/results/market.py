@@ -55,7 +55,7 @@ class MarketResults(PopulationResults):
         check_alpha(alpha)
         scenario = read_scenario(self.model, market, conditional, by)
         index = product_index(scenario.segment_labels, labels_of(scenario))
-        return self._estimate(scenario.shares, alpha, is_share=True).set_axis(index)
+        return self._estimate(scenario.shares, alpha, True, scenario.is_costly).set_axis(index)
 
     def demand_curve(
         self,
@@ -104,6 +104,7 @@ class MarketResults(PopulationResults):
             lambda population: scenario.shares(population, changes).swapaxes(0, 1)[..., shown],
             alpha,
             is_share=True,
+            is_costly=scenario.is_costly,
         )
         rivals = labels if all_products else None
         return table.set_axis(product_index(scenario.segment_labels, points, rivals))
@@ -144,6 +145,6 @@ class MarketResults(PopulationResults):
         first, second = (read_scenario(self.model, d, conditional, by) for d in (before, after))
         change = SurplusChange(self.model, first, second, price, self._population())
         statistic = pd.Index(["mean" if change.has_mean else "median"], name="surplus change")
-        return self._estimate(change, alpha).set_axis(
+        return self._estimate(change, alpha, is_costly=first.is_costly).set_axis(
             product_index(first.segment_labels, statistic)
         )

@@ -1,12 +1,15 @@
 """The mixed logit's results."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from smchoice.analysis.uncertainty import delta_method
+from smchoice.arrays import Array
 from smchoice.mixing.description import STATISTICS, describe
+from smchoice.mixing.population import MixedTastes
 from smchoice.results.likelihood import LikelihoodResults
 
 POOLED_DRAWS = 64
@@ -62,6 +65,9 @@ class MixedResults(LikelihoodResults):
         for c in np.flatnonzero(is_shown):
             table |= {labels[c]: values[:, c], f"{labels[c]}_se": se[:, c]}
         return pd.DataFrame(table, mixing.random_names)
+
+    def _nearby(self, params: Array) -> MixedTastes:
+        return replace(self.model._at(params), anchor=self._fit.params)
 
     def _pooled_populations(self, parameter_uncertainty: bool) -> list[Any]:
         if not parameter_uncertainty:

@@ -23,7 +23,14 @@ class PopulationResults:
         raise NotImplementedError
 
     def _estimate(
-        self, quantity: Callable[[Population], Array], alpha: float, is_share: bool = False
+        self,
+        quantity: Callable[[Population], Array],
+        alpha: float,
+        is_share: bool = False,
+        is_costly: bool = False,
     ) -> pd.DataFrame:
-        """``estimate``, ``se``, ``lower`` and ``upper`` for each element of the quantity."""
+        """``estimate``, ``se``, ``lower`` and ``upper`` for each element of the quantity.
+
+        One that ``is_costly`` is computed as few times as possible.
+        """
         raise NotImplementedError

@@ -88,6 +88,7 @@ class PredictionResults(PopulationResults):
                 lambda population: prediction.probabilities(population, choices, past),
                 alpha,
                 is_share=True,
+                is_costly=prediction.is_costly(choices, past),
             )
             columns = {name: choices.to_rows(found[name].to_numpy()).to_numpy() for name in found}
             return pd.DataFrame(columns, choices.frame.index)
