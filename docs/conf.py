@@ -13,13 +13,14 @@ extensions = ["myst_parser", "numpydoc", "sphinx.ext.autodoc"]
 exclude_patterns = ["_build"]
 html_theme = "furo"
 html_title = f"smchoice {release}"
+toc_object_entries_show_parents = "hide"
 default_role = "py:obj"
 
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
 
-autodoc_default_options = {"members": True}
-autodoc_member_order = "groupwise"
+autodoc_default_options = {"members": True, "exclude-members": "results_class, initialize"}
+autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
 

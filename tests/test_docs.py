@@ -9,6 +9,8 @@ import matplotlib
 import pytest
 from matplotlib import pyplot
 
+import smchoice as smc
+
 ROOT = Path(__file__).parents[1]
 EXAMPLES = sorted(ROOT.glob("examples/*.py"))
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -54,3 +56,13 @@ def test_blocks_run_in_order(path):
         # Blank lines in front, so that a traceback gives the page's own line numbers.
         source = "\n" * text.count("\n", 0, block.start(1)) + block[1]
         exec(compile(source, str(path), "exec"), namespace)
+
+
+def test_api_page_has_every_public_name():
+    listed = re.findall(r"^\.\. auto\w+:: smchoice\.(\w+)$", read(ROOT / "docs/api.md"), re.M)
+    assert sorted(listed) == sorted(smc.__all__)
+
+
+def test_course_lists_every_example():
+    listed = re.findall(r"\]\((\w+\.py)\)", read(ROOT / "examples/README.md"))
+    assert sorted(listed) == [path.name for path in EXAMPLES]
