@@ -37,7 +37,7 @@ print(smc.lr_test(logit, mixed))
 # The interval says how well we know the median buyer. The grey bar says how much buyers differ.
 
 # %%
-print(mixed.wtp("price").round(2))
+print(mixed.wtp("price").round(2).to_string())
 mixed.plot_wtp("price").savefig(figures / "market_wtp.png")
 
 # %% [markdown]

@@ -75,7 +75,7 @@ discounts = np.linspace(0, 100)
 right.plot(discounts, probability(by_hand.params, discounts), label="Fitted probability")
 right.plot(data["discount"], data["purchase"], "o", color="black", label="Customers")
 right.set(xlabel="Discount, in cents", ylabel="Purchase")
-right.legend(frameon=False, loc="center right")
+right.legend(frameon=False, loc="center left")
 figure.savefig("figures/binary_logit.png", dpi=150)
 
 # %% [markdown]
