@@ -1,7 +1,7 @@
 # %% [markdown]
 # # Maximum likelihood by hand
 #
-# Every model in this course is fitted the same way: write down how probable the data are, given
+# Most models in this course are fitted the same way: write down how probable the data are, given
 # the parameters, and find the parameters that make them most probable.
 
 # %%
@@ -75,7 +75,7 @@ discounts = np.linspace(0, 100)
 right.plot(discounts, probability(by_hand.params, discounts), label="Fitted probability")
 right.plot(data["discount"], data["purchase"], "o", color="black", label="Customers")
 right.set(xlabel="Discount, in cents", ylabel="Purchase")
-right.legend(frameon=False, loc="center left")
+right.legend(loc="center left")
 figure.savefig("figures/binary_logit.png", dpi=150)
 
 # %% [markdown]
