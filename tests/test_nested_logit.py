@@ -85,7 +85,7 @@ def test_probabilities_and_log_sums_follow_the_textbook():
     # Each person's second taste is a different multiple of the first, and has no weight.
     beta = params[None, :2, None] * np.column_stack([np.ones(50), np.arange(50) / 9])[:, None]
     rule = model._at(params).rule
-    found, found_logsum = rule(model.choices, beta, np.tile([2.0, 0.0], (50, 1)))
+    found, found_logsum = rule(model.choices, beta, np.tile([2.0, 0.0], (50, 1)), True)
     assert_allclose(model.choices.to_rows(found), 2 * probability)
     assert_allclose(found_logsum, 2 * (logsum - utility)[data["choice"]].sort_index())
 

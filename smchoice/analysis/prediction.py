@@ -124,7 +124,7 @@ def simulate(
         else:
             drawn = (below <= mine[:, None]).sum(axis=1)
         beta = pick(tastes.beta, np.arange(len(drawn)), drawn)
-        return tastes.rule(block.data, beta[:, :, None], np.ones((1, 1)))[0]
+        return tastes.rule(block.data, beta[:, :, None], np.ones((1, 1)), False)[0]
 
     probability = np.concatenate(by_block(work, population, data, past))
     # The alternative with the largest log probability plus a Gumbel draw has that probability.

@@ -14,10 +14,11 @@ from smchoice.parallel import split
 
 # From data, marginal utilities and weights, shaped as in `Tastes`, to the weighted sums over
 # tastes of each row's probability and of each task's log-sum of ``data.relative``.
-Rule = Callable[[ChoiceData, Array, Array], tuple[Array, Array]]
+# The last argument says whether the log-sums are wanted; if not, a rule may skip them.
+Rule = Callable[[ChoiceData, Array, Array, bool], tuple[Array, Array]]
 
 
-def logit_rule(data: ChoiceData, beta: Array, weights: Array) -> tuple[Array, Array]:
+def logit_rule(data: ChoiceData, beta: Array, weights: Array, logsums: bool) -> tuple[Array, Array]:
     """The logit formula in NumPy, for a few tastes."""
     if len(beta) == 1:
         utility = np.einsum("kr,kj->rj", beta[0], data.relative)
@@ -56,7 +57,7 @@ class Tastes:
 
     def probabilities(self, data: ChoiceData) -> Array:
         """Each row's probability, averaged over its person's tastes."""
-        return self.rule(data, self.beta, self.weights)[0]
+        return self.rule(data, self.beta, self.weights, False)[0]
 
 
 class Population(Protocol):

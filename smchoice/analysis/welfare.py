@@ -24,7 +24,7 @@ def logsums(rule: Rule, data: ChoiceData, beta: Array, weights: Array) -> Array:
     summed = (beta @ weights[:, :, None])[..., 0].T
     if summed.shape[1] > 1:
         summed = spread(summed, data.person_starts)
-    return rule(data, beta, weights)[1] + (summed * base).sum(axis=0)
+    return rule(data, beta, weights, True)[1] + (summed * base).sum(axis=0)
 
 
 def _price_slopes(model: Any, scenarios: list[Scenario], price: Any) -> Array:

@@ -71,7 +71,9 @@ class NestedRule:
     nesting: Nesting
     lambdas: Array
 
-    def __call__(self, data: ChoiceData, beta: Array, weights: Array) -> tuple[Array, Array]:
+    def __call__(
+        self, data: ChoiceData, beta: Array, weights: Array, logsums: bool
+    ) -> tuple[Array, Array]:
         rows, starts, task_starts, _, lambda_of = self.nesting.branches(data)
         lambdas = np.append(self.lambdas, 1.0)[lambda_of]
         probability, logsum = np.zeros(data.n_rows), np.zeros(data.n_tasks)

@@ -184,7 +184,7 @@ def average_probabilities(
     probability: Array,
     logsum: Array,
 ) -> None:
-    """Add the weighted sums over tastes of each row's probability and each task's log-sum.
+    """Add the weighted sums over tastes of each row's probability and, given room, of log-sums.
 
     ``beta`` is (persons or 1, columns, tastes) and ``weights`` (persons or 1, tastes).
     """
@@ -198,7 +198,8 @@ def average_probabilities(
             for position in range(n_tasks):
                 task, rival = panel.person_starts[who] + position, starts[position]
                 odds_sum, shift, _ = task_odds(rivals, rival, starts[position + 1], lanes, odds)
-                logsum[task] += total(weight * (shift + log(odds_sum)))
+                if len(logsum):
+                    logsum[task] += total(weight * (shift + log(odds_sum)))
                 share = weight / odds_sum
                 for row in range(panel.task_starts[task], panel.task_starts[task + 1]):
                     if row != panel.base[task]:

@@ -79,6 +79,7 @@ class Distribution:
         return self.shape != tastes.NORMAL
 
 
+_OF_LOGARITHM = "and its rows describe the normal v, whose zero means a size of one, not no effect"
 _HALF_WIDTH = "its sd. row is the half-width of the range"
 
 DISTRIBUTIONS = {
@@ -88,14 +89,14 @@ DISTRIBUTIONS = {
         Distribution(
             "lognormal",
             _lognormal,
-            "its rows describe the normal v, and the coefficient is exp(v)",
+            f"it is exp(v), {_OF_LOGARITHM}",
             link=tastes.EXPONENTIAL,
             sign=1,
         ),
         Distribution(
             "neg_lognormal",
             _neg_lognormal,
-            "its rows describe the normal v, and the coefficient is -exp(v)",
+            f"it is -exp(v), {_OF_LOGARITHM}",
             link=tastes.NEGATIVE_EXPONENTIAL,
             sign=-1,
         ),

@@ -124,14 +124,20 @@ def simulate_likelihood(
     return Simulated(weights, loglikes[0], scores[0], hessian, loglikes[1], scores[1])
 
 
-def compiled_rule(data: ChoiceData, beta: Array, weights: Array) -> tuple[Array, Array]:
+def compiled_rule(
+    data: ChoiceData, beta: Array, weights: Array, logsums: bool
+) -> tuple[Array, Array]:
     """The logit formula summed over many tastes, without ever holding rows x tastes."""
     extra = -weights.shape[1] % LANES
     if extra:
         beta = np.pad(beta, [(0, 0), (0, 0), (0, extra)])
         weights = np.pad(weights, [(0, 0), (0, extra)])
     beta, weights = (np.require(array, float, ["C", "W"]) for array in (beta, weights))
-    panel, probability, logsum = panel_of(data), np.zeros(data.n_rows), np.zeros(data.n_tasks)
+    panel, probability, logsum = (
+        panel_of(data),
+        np.zeros(data.n_rows),
+        np.zeros(data.n_tasks * logsums),
+    )
 
     def work(persons: Array) -> None:
         room = room_for(panel, persons)

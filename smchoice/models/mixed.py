@@ -49,16 +49,17 @@ class MixedLogit(LikelihoodModel):
         The columns or whole terms whose coefficients vary: a list if all are normal, or
         ``{name: distribution}`` with "normal", "lognormal", "neg_lognormal", "censored_normal",
         "uniform" or "triangular".
-    correlated : bool or list
+    correlated : bool or list, default False
         True, or those of the random coefficients that are correlated.
     draws : {"adaptive", "sobol", "halton", "mlhs", "random"} or ndarray
-        Adaptive draws are centred on each person, and are far the most accurate. "halton" is the
-        sequence of mlogit and xlogit. An array holds standard normals of shape (persons, draws,
-        random coefficients), persons in the order of their ids and coefficients in design order.
+        Adaptive draws, the default, are centred on each person and are far the most accurate.
+        "halton" is the sequence of mlogit and xlogit. An array holds standard normals of shape
+        (persons, draws, random coefficients), persons in the order of their ids and
+        coefficients in design order.
     n_draws : int, optional
         Draws a person. The default is as many as accuracy needs, up to 32,768. Adaptive draws
         are rounded up to a multiple of 64.
-    seed : int
+    seed : int, default 0
     wtp_space : str, optional
         The price column. Utility is then ``scale * (x'w - price)``; ``"scale"`` may be random.
 

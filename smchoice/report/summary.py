@@ -147,13 +147,19 @@ class Summary2(_Escaped, summary2.Summary):
     """The same as `Summary`, with DataFrames for its ``tables``."""
 
     def __init__(
-        self, title: str, facts: Facts, table: pd.DataFrame, notes: list[str], float_format: str
+        self,
+        title: str,
+        facts: Facts,
+        tables: Sequence[pd.DataFrame],
+        notes: list[str],
+        float_format: str,
     ):
         super().__init__()
         self._title, self._float_format = title, float_format
         self.add_title(title)
         self.add_df(pd.DataFrame(_header(facts)), index=False, header=False, align="l")
-        self.add_df(table, float_format=float_format)
+        for table in tables:
+            self.add_df(table, float_format=float_format)
         for note in notes:
             self.add_text(note)
 

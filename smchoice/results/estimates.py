@@ -1,6 +1,5 @@
 """Estimates with their covariance: intervals, tests and the summary."""
 
-from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -19,11 +18,11 @@ from smchoice.estimation.constraints import Space
 from smchoice.estimation.covariance import covariance
 from smchoice.estimation.likelihood import HESSIAN, Evaluation
 from smchoice.estimation.profile import profile_intervals
-from smchoice.report.summary import Summary, Summary2
 from smchoice.results.pictures import LikelihoodPictures
+from smchoice.results.summaries import Summarised
 
 
-class Estimates(LikelihoodPictures, GenericLikelihoodModelResults, ResultsWrapper):
+class Estimates(Summarised, LikelihoodPictures, GenericLikelihoodModelResults, ResultsWrapper):
     """Maximum likelihood estimates.
 
     Attributes
@@ -213,15 +212,9 @@ class Estimates(LikelihoodPictures, GenericLikelihoodModelResults, ResultsWrappe
     def _notes(self) -> list[str]:
         return list(self._fit.notes)
 
-    def _further_tables(self, alpha: float) -> list[pd.DataFrame]:
-        """Tables that a model's summary shows below the coefficients."""
-        return []
-
-    def _summary_parts(
-        self, yname: str | None, xname: Sequence[str] | None, title: str | None, alpha: float
-    ) -> tuple[str, list[tuple[str, str]], pd.DataFrame]:
+    def _parameter_table(self, alpha: float) -> pd.DataFrame:
         limits = self.conf_int(alpha)
-        table = pd.DataFrame(
+        return pd.DataFrame(
             {
                 "coef": self.params,
                 "std err": self.bse,
@@ -231,41 +224,6 @@ class Estimates(LikelihoodPictures, GenericLikelihoodModelResults, ResultsWrappe
                 f"{1 - alpha / 2:g}]": limits[1],
             }
         )
-        facts = [("Dep. Variable", yname or self.model.endog_names), *self._facts()]
-        table = table if xname is None else table.set_axis(list(xname))
-        return title or f"{self.model._title} Results", facts, table
-
-    def summary(
-        self,
-        yname: str | None = None,
-        xname: Sequence[str] | None = None,
-        title: str | None = None,
-        alpha: float = 0.05,
-    ) -> Summary:
-        """The usual table. Print it, or call its ``as_latex``, ``as_html`` or ``as_csv``.
-
-        Parameters
-        ----------
-        yname, xname, title : optional
-            Other labels for the response, the parameters and the table.
-        alpha : float
-            0.05 gives 95% intervals.
-        """
-        title, facts, table = self._summary_parts(yname, xname, title, alpha)
-        return Summary(title, facts, [table, *self._further_tables(alpha)], self._notes())
-
-    def summary2(
-        self,
-        yname: str | None = None,
-        xname: Sequence[str] | None = None,
-        title: str | None = None,
-        alpha: float = 0.05,
-        float_format: str = "%.4f",
-    ) -> Summary2:
-        """Like `summary`, with ``tables`` that are DataFrames."""
-        title, facts, table = self._summary_parts(yname, xname, title, alpha)
-        table = table.rename(columns={"coef": "Coef.", "std err": "Std.Err."})
-        return Summary2(title, facts, table, self._notes(), float_format)
 
     def __repr__(self) -> str:
         return f"<{self.model._title} results, log-likelihood {self.llf:.3f}; see summary()>"

@@ -12,21 +12,22 @@ from smchoice.analysis.tastes import Population
 from smchoice.analysis.uncertainty import delta_method, draws_table, normal_table
 from smchoice.arrays import Array
 from smchoice.errors import a_few, check_alpha, check_option
-from smchoice.mixing.description import STATISTICS, describe
+from smchoice.mixing.description import describe
 from smchoice.mixing.mcmc.chains import ESS_ABOVE, RHAT_BELOW, Posterior
 from smchoice.mixing.mcmc.predictive import CoarseTastes, PosteriorTastes
 from smchoice.mixing.population import MixedTastes
 from smchoice.parallel import in_threads
-from smchoice.report.summary import Summary, Summary2
+from smchoice.report import random_tables
 from smchoice.report.traces import traces
 from smchoice.results.decisions import DecisionResults
 from smchoice.results.persons import PersonResults
 from smchoice.results.saving import Saved
+from smchoice.results.summaries import Summarised
 
 ESTIMATE_DRAWS = 400
 
 
-class HierarchicalResults(Saved, PersonResults, DecisionResults):
+class HierarchicalResults(Saved, Summarised, PersonResults, DecisionResults):
     """The posterior of `HierarchicalLogit`.
 
     The parameters are the means, under the columns' names, then ``sd.<column>``. For a lognormal
@@ -117,15 +118,7 @@ class HierarchicalResults(Saved, PersonResults, DecisionResults):
         """
         mixing, draws = self.model.mixing, self._predictive.parameter_draws(ESTIMATE_DRAWS)
         values = np.array([describe(mixing, params) for params in draws])
-        columns = dict(enumerate(STATISTICS)) | {
-            len(STATISTICS) + j: f"corr.{mixing.names[k]}"
-            for j, k in enumerate(mixing.random)
-            if k in mixing.correlated
-        }
-        table = {}
-        for c, label in columns.items():
-            table |= {label: values[..., c].mean(axis=0), f"{label}_se": values[..., c].std(axis=0)}
-        return pd.DataFrame(table, mixing.random_names)
+        return random_tables.with_errors(mixing, values.mean(axis=0), values.std(axis=0))
 
     @cached_property
     def _predictive(self) -> PosteriorTastes:
@@ -228,11 +221,9 @@ class HierarchicalResults(Saved, PersonResults, DecisionResults):
             "n_warmup, or make fewer coefficients random."
         ]
 
-    def _summary_parts(
-        self, yname: str | None, xname: Sequence[str] | None, title: str | None, alpha: float
-    ) -> tuple[str, list[tuple[str, str]], pd.DataFrame]:
-        limits, model = self.conf_int(alpha), self.model
-        table = pd.DataFrame(
+    def _parameter_table(self, alpha: float) -> pd.DataFrame:
+        limits = self.conf_int(alpha)
+        return pd.DataFrame(
             {
                 "mean": self.params,
                 "sd": self.bse,
@@ -242,57 +233,23 @@ class HierarchicalResults(Saved, PersonResults, DecisionResults):
                 "ess": self.ess.fillna(0).astype(int),
             }
         )
-        facts = [
-            ("Dep. Variable", yname or model.endog_names),
+
+    def _facts(self) -> list[tuple[str, str]]:
+        return [
             ("Method", "MCMC"),
-            *model.sample.facts(),
-            ("Prior", "half-t" if model.prior is None else "inverse Wishart"),
+            *self.model.sample.facts(),
+            ("Prior", "half-t" if self.model.prior is None else "inverse Wishart"),
             ("Chains", str(self.chains)),
             ("Draws a Chain", f"{self.n_samples:,}"),
             ("Warm-up", f"{self.n_warmup:,}"),
             ("Converged", str(self.converged)),
         ]
-        table = table if xname is None else table.set_axis(list(xname))
-        return title or f"{model._title} Results", facts, table
+
+    def _further_tables(self, alpha: float) -> list[pd.DataFrame]:
+        return random_tables.for_summary(self.model.mixing, self.random_summary)
 
     def _notes(self) -> list[str]:
-        mixing = self.model.mixing
-        families = {mixing.names[k]: mixing.distribution_of(k) for k in mixing.random}
-        meanings = [
-            f"{name} is {f.name}: {f.meaning}." for name, f in families.items() if f.meaning
-        ]
-        return self._problems() + meanings + self.model._notes()
-
-    def summary(
-        self,
-        yname: str | None = None,
-        xname: Sequence[str] | None = None,
-        title: str | None = None,
-        alpha: float = 0.05,
-    ) -> Summary:
-        """Posterior means, standard deviations, intervals and diagnostics.
-
-        Parameters
-        ----------
-        yname, xname, title : optional
-            Other labels for the response, the parameters and the table.
-        alpha : float
-            0.05 gives 95% intervals.
-        """
-        title, facts, table = self._summary_parts(yname, xname, title, alpha)
-        return Summary(title, facts, [table], self._notes())
-
-    def summary2(
-        self,
-        yname: str | None = None,
-        xname: Sequence[str] | None = None,
-        title: str | None = None,
-        alpha: float = 0.05,
-        float_format: str = "%.4f",
-    ) -> Summary2:
-        """Like `summary`, with ``tables`` that are DataFrames."""
-        parts = self._summary_parts(yname, xname, title, alpha)
-        return Summary2(*parts, self._notes(), float_format)
+        return self._problems() + random_tables.meanings(self.model.mixing) + self.model._notes()
 
     def __repr__(self) -> str:
         size = f"{self.chains} chains of {self.n_samples:,} draws"

@@ -10,6 +10,7 @@ from smchoice.analysis.uncertainty import delta_method
 from smchoice.arrays import Array
 from smchoice.mixing.description import STATISTICS, describe
 from smchoice.mixing.population import MixedTastes
+from smchoice.report import random_tables
 from smchoice.results.likelihood import LikelihoodResults
 
 POOLED_DRAWS = 64
@@ -59,12 +60,7 @@ class MixedResults(LikelihoodResults):
             is_own_sd = k not in mixing.correlated[1:]
             if position in fit.untrusted and is_own_sd:
                 se[j, 2:] = se[:, len(STATISTICS) + j] = np.nan
-        labels = STATISTICS + [f"corr.{name}" for name in mixing.random_names]
-        is_shown = [True] * len(STATISTICS) + [k in mixing.correlated for k in mixing.random]
-        table: dict[str, Any] = {}
-        for c in np.flatnonzero(is_shown):
-            table |= {labels[c]: values[:, c], f"{labels[c]}_se": se[:, c]}
-        return pd.DataFrame(table, mixing.random_names)
+        return random_tables.with_errors(mixing, values, se)
 
     def _nearby(self, params: Array) -> MixedTastes:
         return replace(self.model._at(params), anchor=self._fit.params)
@@ -82,27 +78,7 @@ class MixedResults(LikelihoodResults):
         return [("Method", "Simulated ML"), *draws, *super()._facts()[1:]]
 
     def _further_tables(self, alpha: float) -> list[pd.DataFrame]:
-        mixing = self.model.mixing
-        if not mixing.correlated and set(mixing.random.values()) == {"normal"}:
-            return []
-        summary = self.random_summary()
-        table = summary[["mean", "mean_se", "median", "sd", "sd_se", "share_positive"]]
-        table.columns = pd.Index(["mean", "std err", "median", "sd", "std err", "share > 0"])
-        tables = [table.rename_axis("Own scale")]
-        if mixing.correlated:
-            # Columns go by number, since names would make the table too wide.
-            names = [mixing.names[k] for k in mixing.correlated]
-            values = summary.loc[names, [f"corr.{name}" for name in names]].map("{:.2f}".format)
-            values.index = pd.Index(
-                [f"{n} {name}" for n, name in enumerate(names, 1)], name="Correlation"
-            )
-            tables.append(values.set_axis(range(1, len(names) + 1), axis=1))
-        return tables
+        return random_tables.for_summary(self.model.mixing, self.random_summary)
 
     def _notes(self) -> list[str]:
-        mixing = self.model.mixing
-        families = {mixing.names[k]: mixing.distribution_of(k) for k in mixing.random}
-        meanings = [
-            f"{name} is {f.name}: {f.meaning}." for name, f in families.items() if f.meaning
-        ]
-        return super()._notes() + meanings
+        return super()._notes() + random_tables.meanings(self.model.mixing)

@@ -14,8 +14,8 @@ from smchoice.mixing.mcmc.layout import Layout
 from smchoice.mixing.population import MixedTastes
 from smchoice.mixing.simulation import compiled_rule
 
-PREDICTIVE_DRAWS = 8192
-POOLED_DRAWS = 128
+PREDICTIVE_DRAWS = 2048
+POOLED_DRAWS = 64
 COARSE_DRAWS = 256
 
 
@@ -79,7 +79,8 @@ class PosteriorTastes:
 
     @cached_property
     def _everyone(self) -> Tastes:
-        params = self.parameter_draws(PREDICTIVE_DRAWS)
+        # A pair of mirrored normals shares its parameters, so that their errors cancel.
+        params = np.tile(self.parameter_draws(PREDICTIVE_DRAWS // 2), (2, 1))
         z = population_normals(len(self.layout.random), PREDICTIVE_DRAWS)
         return self._tastes(params, self.layout.random_coefficients(params, z))
 
