@@ -11,7 +11,7 @@ from numba.core import event
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
 # Entry points that nothing uses would only lengthen the first run.
 _OPTIONS["no_cfunc_wrapper"] = True
-_INTERNAL = _OPTIONS | {"no_cpython_wrapper": True}
+_INTERNAL: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 
 
 def kernel(function: Callable[..., Any]) -> Any:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from smchoice.analysis.tastes import Population
 from smchoice.analysis.uncertainty import draws_table
@@ -39,8 +38,7 @@ class WtpResults(PopulationResults):
             The variable that is money. It must enter utility linearly and alone.
         method : {"delta", "krinsky-robb"}
             The delta method's intervals are symmetric. Krinsky and Robb's are percentiles over
-            draws of the parameters, and are better if the price coefficient is imprecise; their
-            ``se`` is half the width of the 68% interval. A
+            draws of the parameters, and are better if the price coefficient is imprecise. A
             hierarchical model uses its posterior for both, and a quantile over latent classes
             always uses draws.
         statistic : "median", "mean" or float
@@ -85,12 +83,7 @@ class WtpResults(PopulationResults):
         # A quantile jumps from class to class as their shares move, which no derivative shows.
         jumps = 1 < n_tastes <= FEW_TASTES and statistic != "mean" and not table["se"].hasnans
         if method == "krinsky-robb" or jumps:
-            draws = self._over_draws(quantity, n_draws, seed)
-            table = draws_table(quantity(best), draws, alpha)
-            if not jumps:
-                # A ratio of normals has no variance, so the draws' own would be noise.
-                one_sd = draws_table(quantity(best), draws, 2 * special.ndtr(-1))
-                table["se"] = (one_sd["upper"] - one_sd["lower"]) / 2
+            table = draws_table(quantity(best), self._over_draws(quantity, n_draws, seed), alpha)
         if n_tastes > 1:
             table[list(QUANTILES)] = wtp.statistics(best, list(QUANTILES.values())).T
             table["mean"] = wtp.statistics(best, ["mean"])[0] if has_mean else np.nan
