@@ -45,7 +45,7 @@ class HierarchicalLogit(ChoiceModel):
         False for independent coefficients, or those of the random ones that are correlated.
     prior : InverseWishart, optional
         The default is free of the variables' units: wide normals for the means, half-t standard
-        deviations, and uniform correlations.
+        deviations, and correlations drawn gently towards zero.
 
     Examples
     --------

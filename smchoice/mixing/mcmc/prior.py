@@ -10,10 +10,12 @@ from smchoice.estimation.priors import InverseWishart
 from smchoice.mixing.mcmc.layout import Layout
 
 # The default prior, in units of utility for a typical difference between alternatives.
-MEAN_SD, HALF_T_SCALE = 10.0, 2.0
+MEAN_SD, HALF_T_SCALE = 10.0, 4.0
 # The same for the logarithm of a lognormal coefficient.
 LOG_MEAN_SD, LOG_HALF_T_SCALE = 3.0, 1.0
-HALF_T_DF = 2.0  # This makes every correlation uniform on (-1, 1).
+# A correlation r has density (1 - r^2)^(df / 2 - 1). With 2, which is uniform, weak data lend too
+# much weight to extreme correlations, and persons' intervals come out short.
+HALF_T_DF = 5.0
 
 
 @dataclass(frozen=True)

@@ -120,7 +120,7 @@ class Sampler:
         self.point = self._evaluate(polar)
 
     def _rescue(self, acceptance: Array) -> None:
-        """Restart, from other chains, those left behind where the shared tuning hardly moves them."""
+        """Restart, from other chains, those that lag where the shared tuning hardly moves them."""
         is_stuck = acceptance < 0.5 * np.median(acceptance)
         others = self.rng.choice(np.flatnonzero(~is_stuck), is_stuck.sum(), replace=False)
         self.params[is_stuck] = self.params[others]
