@@ -20,6 +20,8 @@ from smchoice.kernels.lanes import (
     total,
 )
 
+FAR = 2.5
+
 
 @intrinsic
 def _reverse_bits(context: Any, word: Any) -> Any:
@@ -61,6 +63,7 @@ def place(
     centres: Array,
     roots: Array,
     widening: float,
+    n_far: int,
     nodes: Array,
     log_weights: Array,
 ) -> None:
@@ -70,23 +73,40 @@ def place(
     to a normal with the sd ``widening`` in the middle, and has the tails of Student's t with 4
     degrees of freedom, for the price of two square roots.
 
+    The last ``n_far`` groups of each half are `FAR` times as wide, and the weights are those of
+    the mixture. They find the long, curved tails that lognormals give some persons.
+
     Each half's weights are scaled so that they integrate a standard normal ``e`` exactly, which
     removes the error that the draws would make on it. They still lack ``log |det root|``.
     """
     n_random, n_groups = nodes.shape[1], nodes.shape[2] // LANES
     stretch, e = widening * math.sqrt(math.pi / 2), np.empty((n_random, LANES))
+    half = n_groups // 2
+    far_density = n_far / (half - n_far)
+    for _ in range(n_random):
+        far_density /= FAR
     for i in range(len(nodes)):
         own, mass = nodes[i], 0.0
         scramble(points, keys[i], own)
         for group in range(n_groups):
-            jacobian, e_squared, z_squared = fill(1.0), fill(0.0), fill(0.0)
+            is_far = group % half >= half - n_far
+            jacobian, other, e_squared, z_squared = fill(1.0), fill(1.0), fill(0.0), fill(0.0)
             for j in range(n_random):
                 x = 2.0 * load_group(own, j, group) - 1.0
                 inverse = 1.0 / (1.0 - x * x)
                 fourth_root = sqrt(sqrt(inverse))
-                store(e, j, stretch * x * fourth_root)
-                jacobian *= (1.0 - 0.5 * x * x) * inverse * fourth_root
-                e_squared += load(e, j) * load(e, j)
+                y = x * fourth_root * (FAR if is_far else 1.0)
+                store(e, j, stretch * y)
+                jacobian *= 0.5 * (inverse + 1.0) * fourth_root
+                e_squared += stretch * stretch * y * y
+                if n_far:
+                    # The same slope, at the x from which the other width gives this e.
+                    y_squared = y * y * (1.0 if is_far else 1 / FAR**2)
+                    root = 0.5 * (y_squared + sqrt(y_squared * y_squared + 4.0))
+                    other *= 0.5 * (root * root + 1.0) * sqrt(root)
+            if n_far:
+                near, far = (other, jacobian) if is_far else (jacobian, other)
+                jacobian = near / (1.0 + far_density * near / far)
             for j in range(n_random):
                 z = fill(centres[i, j])
                 for m in range(n_random):
@@ -95,7 +115,7 @@ def place(
                 z_squared += z * z
             store_group(log_weights, i, group, log(jacobian) - 0.5 * z_squared)
             mass += total(jacobian * exp(-0.5 * e_squared))
-            if (group + 1) % (n_groups // 2) == 0:
+            if (group + 1) % half == 0:
                 excess, mass = math.log(2 * mass), 0.0
-                for done in range(group + 1 - n_groups // 2, group + 1):
+                for done in range(group + 1 - half, group + 1):
                     store_group(log_weights, i, done, load_group(log_weights, i, done) - excess)

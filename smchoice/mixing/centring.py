@@ -71,6 +71,7 @@ def _resistance(hessian: Array, mixture: Mixture) -> Array:
 
 def place(
     proposals: Proposals,
+    mixture: Mixture,
     persons: Array,
     n_draws: int,
     seeds: tuple[int, ...],
@@ -81,7 +82,10 @@ def place(
     z, log_weights = np.empty((n_persons, n_random, n_draws)), np.empty((n_persons, n_draws))
     points, keys = sobol_points(n_random, n_draws // 2), random_words(seeds, persons, (2, n_random))
     centre, root, resistance = map(np.ascontiguousarray, (*proposals[:2], proposals.resistance))
-    sobol.place(points, keys, centre, root, widening, z, log_weights)
+    # Normal coefficients give a log-concave distribution, which has no far tails to find.
+    is_normal = not (mixture.links.any() or mixture.shapes.any()) and mixture.price < 0
+    n_far = 0 if is_normal else n_draws // FEWEST_DRAWS // 4
+    sobol.place(points, keys, centre, root, widening, n_far, z, log_weights)
     log_weights += proposals.log_determinant[:, None]
     return Nodes(z, log_weights, resistance)
 
@@ -112,7 +116,7 @@ def fit_proposals(
             break
         i, before = unsettled, covariance[unsettled]
         proposals = _proposals(centre[i], before, resistance[i])
-        pilot = place(proposals, persons[i], n_pilot, (seed, attempt), PILOT_WIDENING)
+        pilot = place(proposals, mixture, persons[i], n_pilot, (seed, attempt), PILOT_WIDENING)
         found = integrate(panel, persons[i], mixture, pilot, GAUSS_NEWTON)
         weights = posterior_weights(found)[:, None, :]
         # What was known counts as a few draws, so that a poor pilot cannot spoil the proposal.
@@ -179,4 +183,6 @@ class CentredDraws:
     def nodes(self, persons: Array, mixture: Mixture) -> Nodes:
         """These persons' nodes at the parameters of ``mixture``."""
         proposals = Proposals(*(part[persons] for part in self.kept))
-        return place(follow(proposals, self.anchor, mixture), persons, self.n_draws, (self.seed, 0))
+        return place(
+            follow(proposals, self.anchor, mixture), mixture, persons, self.n_draws, (self.seed, 0)
+        )

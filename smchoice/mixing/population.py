@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from smchoice.analysis.tastes import Tastes
 from smchoice.arrays import Array
 from smchoice.data.choice_data import ChoiceData
 from smchoice.estimation.likelihood import VALUE
-from smchoice.analysis.tastes import Tastes
 from smchoice.kernels.tastes import Mixture
 from smchoice.mixing import centring, simulation
 from smchoice.mixing.draws import PlainDraws, population_normals
@@ -67,7 +67,7 @@ class MixedTastes:
             anchor = mixture if self.anchor is None else self.mixing.mixture(self.anchor)
             proposals = centring.fit_proposals(panel, persons, anchor, n_draws, self.seed)
             proposals = centring.follow(proposals, anchor, mixture)
-            nodes = centring.place(proposals, persons, n_draws, (self.seed, 0))
+            nodes = centring.place(proposals, mixture, persons, n_draws, (self.seed, 0))
         integrals = simulation.integrate(panel, persons, mixture, nodes, VALUE)
         return self._at(nodes.z, simulation.posterior_weights(integrals))
 
