@@ -17,14 +17,27 @@ def starts_of(sizes: Array) -> Array:
     return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
 
 
+def _reduce(combine: np.ufunc, values: Array, starts: Array) -> Array:
+    count = len(starts) - 1
+    size = values.shape[-1] // max(count, 1)
+    is_regular = count > 500 and 1 < size <= 8 and values.dtype == float
+    if not (is_regular and np.array_equal(starts, np.arange(0, values.shape[-1] + 1, size))):
+        return combine.reduceat(values, starts[:-1], axis=-1)
+    # Many short segments of one size, the usual choice sets: this is several times faster.
+    result = combine(values[..., ::size], values[..., 1::size])
+    for member in range(2, size):
+        combine(result, values[..., member::size], out=result)
+    return result
+
+
 def segment_sum(values: Array, starts: Array) -> Array:
     """The sum of each segment."""
-    return np.add.reduceat(values, starts[:-1], axis=-1)
+    return _reduce(np.add, values, starts)
 
 
 def segment_max(values: Array, starts: Array) -> Array:
     """The largest value of each segment."""
-    return np.maximum.reduceat(values, starts[:-1], axis=-1)
+    return _reduce(np.maximum, values, starts)
 
 
 def spread(values: Array, starts: Array) -> Array:

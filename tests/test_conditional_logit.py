@@ -208,3 +208,11 @@ def test_a_first_fit_is_silent_and_does_not_import_numba():
     )
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (run.returncode, run.stdout, run.stderr) == (0, "", "")
+
+
+def test_many_tasks_start_from_a_few_unless_those_lack_a_level():
+    data, _ = smc.datasets.simulate_laptops(4000)
+    data["rare"] = 1.0 * (data.id == 7) * (data.alt == 1) * (data.task % 5 != 3)
+    for formula, size in [(FORMULA, 6), (FORMULA + " + rare", 7)]:
+        model = build(data, formula)
+        assert_allclose(model.fit().params, model.fit(np.zeros(size)).params, atol=1e-7)

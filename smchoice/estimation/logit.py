@@ -1,5 +1,7 @@
 """The conditional logit's likelihood, in plain NumPy, so that a first fit compiles nothing."""
 
+from functools import partial
+
 import numpy as np
 
 from smchoice.arrays import Array, segment_sum, softmax, spread
@@ -44,6 +46,18 @@ def logit_likelihood(data: ChoiceData, weights: Array, beta: Array, order: int) 
     return Evaluation(weights, loglikeobs, scores.T, np.asarray(hessian))
 
 
+def _start(data: ChoiceData, weights: Array, space: Space) -> Array:
+    """Zeros; or for many tasks the estimates from a few of them, which saves half the passes."""
+    zeros, stride = np.zeros(len(data.x)), data.n_tasks // (4_000 + 200 * len(data.x))
+    if stride < 5 or not space.n_free:
+        return zeros
+    tasks = np.arange(0, data.n_tasks, stride)
+    few = data.take(tasks, np.arange(len(tasks) + 1), data.task_ids[tasks])
+    likelihood = partial(logit_likelihood, few, weights[tasks])
+    rough = maximise(likelihood, zeros, Search(space, maxiter=10), tolerance=0.01)
+    return rough.params if _is_surely_finite(few, rough.evaluation, space.basis) else zeros
+
+
 def fit_logit(
     data: ChoiceData, names: list[str], weights: Array | None = None, search: Search | None = None
 ) -> Optimum:
@@ -51,8 +65,8 @@ def fit_logit(
     search = search or Search(Space.free(data.scales))
     task_weights = unit_weights(data, by_person=False)[0] if weights is None else weights
     optimum = maximise(
-        lambda beta, order: logit_likelihood(data, task_weights, beta, order),
-        np.zeros(len(names)) if search.start is None else search.start,
+        partial(logit_likelihood, data, task_weights),
+        _start(data, task_weights, search.space) if search.start is None else search.start,
         search,
     )
     basis = search.space.basis
@@ -72,4 +86,4 @@ def _is_surely_finite(data: ChoiceData, at: Evaluation, basis: Array) -> bool:
     if curvature[0] <= 1e-9 * max(curvature[-1], at.weights.mean()):  # Rounding decides the step.
         return False
     step = basis @ axes @ (axes.T @ basis.T @ at.score / curvature)
-    return bool(np.abs(step @ data.relative).max() < 0.25)
+    return bool(np.abs(np.einsum("k,kr->r", step, data.relative)).max() < 0.25)
