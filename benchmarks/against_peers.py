@@ -23,9 +23,10 @@ def peer_error(case, model, fit):
     size, n_random = len(model.mixing.names), len(model.mixing.random)
     sds = fit.params[size:]
     if case["correlated"]:
+        # logitr's coefficients are mean + root @ z, with an upper triangle listed by rows.
         root = np.zeros((n_random, n_random))
         root[np.triu_indices(n_random)] = sds
-        sds = np.linalg.norm(root, axis=0)
+        sds = np.linalg.norm(root, axis=1)
     return converged.largest_error(case, model.mixing, fit.params[:size], sds)
 
 

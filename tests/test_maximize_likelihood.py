@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -40,3 +42,11 @@ def test_named_parameters_and_a_region_without_likelihood():
 def test_a_start_without_likelihood_is_refused():
     with pytest.raises(smc.ChoiceDataError, match="not finite"):
         smc.maximize_likelihood(lambda p: np.log(p[0]), [-1])
+
+
+def test_results_are_saved_without_the_function():
+    results = smc.maximize_likelihood(lambda p: stats.norm.logpdf([4, 6], p["mean"]), {"mean": 0})
+    loaded = pickle.loads(pickle.dumps(results))
+    assert str(loaded.summary()) == str(results.summary())
+    with pytest.raises(smc.ChoiceDataError, match="not saved"):
+        loaded.conf_int(method="profile")

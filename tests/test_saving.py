@@ -31,7 +31,7 @@ def reopened(results, **keywords):
 
 @every_model()
 def test_everything_comes_back(case, small):
-    results = case.fit(small, TRANSFORMED.replace("center(np.log(price))", "price"))
+    results = case.fit(small, TRANSFORMED)
     loaded = reopened(results)
     assert type(loaded) is type(results)
     assert str(loaded.summary()) == str(results.summary())

@@ -9,7 +9,7 @@ from smchoice.arrays import Array, segment_sum, softmax, spread
 from smchoice.data.choice_data import ChoiceData
 from smchoice.data.identification import SINGULAR
 from smchoice.data.separation import separating_direction
-from smchoice.parallel import in_threads, split
+from smchoice.parallel import in_threads, progress, split
 
 STATUSES = ("converged", "separated", "not identified")
 CONVERGED, SEPARATED, NOT_IDENTIFIED = range(3)
@@ -89,7 +89,7 @@ def _fit_block(data: ChoiceData, scales: Array) -> PersonFits:
     return PersonFits(beta / scales, np.sqrt(variance) / scales, loglike, status)
 
 
-def fit_persons(data: ChoiceData) -> PersonFits:
+def fit_persons(data: ChoiceData, disp: bool) -> PersonFits:
     """Fit every person alone, by Newton's method."""
     size, scales = len(data.x), data.scales
 
@@ -97,4 +97,9 @@ def fit_persons(data: ChoiceData) -> PersonFits:
         return _fit_block(data.take_persons(np.arange(block.start, block.stop)), scales)
 
     blocks = split((np.diff(data.person_rows) + size) * size, 100_000)
-    return PersonFits(*map(np.concatenate, zip(*in_threads(work, blocks), strict=True)))
+    parts = []
+    with progress("Individual Logit", data.n_persons, disp, "person") as bar:
+        for part in in_threads(work, blocks):
+            parts.append(part)
+            bar.update(len(part.status))
+    return PersonFits(*map(np.concatenate, zip(*parts, strict=True)))

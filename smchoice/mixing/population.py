@@ -14,8 +14,6 @@ from smchoice.mixing import centring, simulation
 from smchoice.mixing.draws import PlainDraws, population_normals
 from smchoice.mixing.parameters import Mixing
 
-POPULATION_DRAWS = 2048
-
 
 @dataclass(frozen=True, eq=False)
 class MixedTastes:
@@ -30,6 +28,8 @@ class MixedTastes:
     anchor : ndarray, optional
         Nearby parameters at which to fit adaptive draws. Fitting them is not smooth in the
         parameters, so a derivative needs one anchor for all its points.
+    n_everyone : int
+        The number of draws that stand for the population.
     """
 
     mixing: Mixing
@@ -39,6 +39,7 @@ class MixedTastes:
     plain: PlainDraws | None = None
     sample: ChoiceData | None = None
     anchor: Array | None = None
+    n_everyone: int = 2048
 
     @cached_property
     def _mixture(self) -> Mixture:
@@ -50,8 +51,8 @@ class MixedTastes:
 
     @cached_property
     def _everyone(self) -> Tastes:
-        z = population_normals(len(self.mixing.random), POPULATION_DRAWS)
-        return self._at(z, np.full((1, POPULATION_DRAWS), 1 / POPULATION_DRAWS))
+        z = population_normals(len(self.mixing.random), self.n_everyone)
+        return self._at(z, np.full((1, self.n_everyone), 1 / self.n_everyone))
 
     def tastes(self, data: ChoiceData) -> Tastes:
         return self._everyone

@@ -9,12 +9,13 @@ import pandas as pd
 
 from smchoice.arrays import Array
 from smchoice.errors import ChoiceDataError, check_option
-from smchoice.estimation.conclusion import conclude
+from smchoice.estimation.conclusion import Fit, conclude
 from smchoice.estimation.constraints import Space
 from smchoice.estimation.likelihood import HESSIAN, SCORE, VALUE, Evaluation
 from smchoice.estimation.optimiser import Optimum, Search, maximise
 from smchoice.parallel import threads
 from smchoice.results.estimates import Estimates
+from smchoice.results.saving import Saved
 
 
 class CustomLikelihood:
@@ -22,26 +23,31 @@ class CustomLikelihood:
 
     _title = "Maximum Likelihood"
     endog_names = "y"
+    _public_name = "maximize_likelihood"
 
-    def __init__(self, function: Callable[[Any], Any], start: Array, names: list[str] | None):
-        self._function, self._names = function, names
-        self.exog_names = names or [f"par{k}" for k in range(len(start))]
-        self.data = SimpleNamespace(param_names=self.exog_names)
-        values = self.loglikeobs(start)
-        if not np.isfinite(values).all():
-            raise ChoiceDataError(
-                "The log-likelihood is not finite at start_params. Start elsewhere."
-            )
-        self.nobs = len(values) if len(values) > 1 else np.nan
-        self._counts, self._floors = np.ones(len(values)), np.full(len(start), -np.inf)
-        self._scales = 1 / (100 * self._steps(start))
+    def __init__(
+        self, names: list[str], is_named: bool, nobs: float, function: Callable[[Any], Any] | None
+    ):
+        self.exog_names, self._is_named, self.nobs, self._function = names, is_named, nobs, function
+        self.data = SimpleNamespace(param_names=names)
+        self._counts = np.ones(1 if np.isnan(nobs) else int(nobs))
+        self._floors, self._scales = np.full(len(names), -np.inf), np.ones(len(names))
+
+    def _state(self) -> dict[str, Any]:
+        """All but the function, which is code."""
+        return {"names": self.exog_names, "is_named": self._is_named, "nobs": self.nobs}
+
+    def _with_data(self, data: None) -> "CustomLikelihood":
+        return CustomLikelihood(**self._state(), function=None)
 
     def loglikeobs(self, params: Any) -> Array:
         """The function's values. A search may stray where it has none."""
+        if self._function is None:
+            raise ChoiceDataError("This needs your log-likelihood, which is not saved. Fit again.")
         params = np.array(params, dtype=float)
         with np.errstate(all="ignore"):
             values = self._function(
-                params if self._names is None else pd.Series(params, self._names)
+                pd.Series(params, self.exog_names) if self._is_named else params
             )
         return np.asarray(values, dtype=float).ravel()
 
@@ -105,8 +111,11 @@ class CustomLikelihood:
         """Nothing to check: there are no sampling weights."""
 
 
-class CustomResults(Estimates):
-    """The results of `maximize_likelihood`."""
+class CustomResults(Saved, Estimates):
+    """The results of `maximize_likelihood`. They are saved without your function."""
+
+    def _state(self) -> dict[str, Any]:
+        return dict(vars(self._fit))
 
     def conf_int(self, alpha: float = 0.05, method: str = "wald") -> pd.DataFrame:
         """Confidence intervals, by ``method`` "wald" or "profile", as for the models."""
@@ -121,9 +130,6 @@ class CustomResults(Estimates):
         raise NotImplementedError("Only your log-likelihood is known here, not its data or model.")
 
     bootstrap = predict = get_prediction = wald_test_terms = t_test_pairwise = _needs_data
-
-    def remove_data(self) -> None:
-        """Do nothing: the data live in your function."""
 
 
 def maximize_likelihood(
@@ -161,13 +167,27 @@ def maximize_likelihood(
     """
     check_option("cov_type", cov_type, ["nonrobust", "opg", "HC0"])
     named = pd.Series(start_params, dtype=float)
-    names = None if isinstance(named.index, pd.RangeIndex) else list(map(str, named.index))
-    model = CustomLikelihood(loglike, named.to_numpy(), names)
+    is_named, start = not isinstance(named.index, pd.RangeIndex), named.to_numpy()
+    names = [str(label) if is_named else f"par{label}" for label in named.index]
+    values = CustomLikelihood(names, is_named, np.nan, loglike).loglikeobs(start)
+    if not np.isfinite(values).all():
+        raise ChoiceDataError("The log-likelihood is not finite at start_params. Start elsewhere.")
+    model = CustomLikelihood(names, is_named, len(values) if len(values) > 1 else np.nan, loglike)
+    model._scales = 1 / (100 * model._steps(start))
     if cov_type != "nonrobust" and np.isnan(model.nobs):
         raise ChoiceDataError(f"cov_type={cov_type!r} needs one log-likelihood an observation.")
     search = Search(Space.free(model._scales), method=method, maxiter=maxiter)
-    optimum = maximise(model._evaluate, named.to_numpy(), search, tolerance=1e-6)
+    optimum = maximise(model._evaluate, start, search, tolerance=1e-6)
     model._scales = 1 / (100 * model._steps(optimum.params))
     return CustomResults(
         model, conclude(optimum, search, model.exog_names, cov_type, model._counts)
     )
+
+
+def _restore(state: dict[str, Any]) -> CustomResults:
+    fit = Fit(**state.pop("fit"))
+    return CustomResults(CustomLikelihood(**state, function=None), fit)
+
+
+# Saved results name their maker, and `storage.restore` asks it to rebuild them.
+maximize_likelihood._restore = _restore  # type: ignore[attr-defined]

@@ -36,11 +36,13 @@ class IndividualLogit(ChoiceModel):
                 f"{MAX_COEFFICIENTS}."
             )
 
-    def fit(self, *, n_jobs: int | None = None) -> IndividualResults:
+    def fit(self, *, disp: bool = True, n_jobs: int | None = None) -> IndividualResults:
         """Fit every person.
 
         Parameters
         ----------
+        disp : bool
+            Show a progress bar on long work.
         n_jobs : int, optional
             The number of threads; the default is one a core.
         """
@@ -48,7 +50,7 @@ class IndividualLogit(ChoiceModel):
         if data.weights is not None:
             data.per_unit(data.weights, data.person_starts, f"weights={self.roles.weights!r}")
         with threads(n_jobs):
-            return IndividualResults(self, fit_persons(data), data.person_ids)
+            return IndividualResults(self, fit_persons(data, bool(disp)), data.person_ids)
 
     def _restore_results(self, state: dict[str, Any]) -> IndividualResults:
         return IndividualResults(self, PersonFits(**state["fits"]), state["person_ids"])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property, wraps
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from smchoice.arrays import Array
 from smchoice.errors import a_few, check_alpha, check_option
 from smchoice.mixing.description import describe
 from smchoice.mixing.mcmc.chains import ESS_ABOVE, RHAT_BELOW, Posterior
-from smchoice.mixing.mcmc.predictive import CoarseTastes, PosteriorTastes
+from smchoice.mixing.mcmc.predictive import PosteriorTastes
 from smchoice.mixing.population import MixedTastes
 from smchoice.parallel import in_threads
 from smchoice.report import random_tables
@@ -127,12 +127,15 @@ class HierarchicalResults(Saved, Summarised, PersonResults, DecisionResults):
     def _population(self) -> Population:
         return self._predictive
 
+    def _point_population(self) -> Population:
+        return self._predictive.central
+
     def _plausible_populations(self, n_draws: int, seed: int = 0) -> list[Population]:
         draws = self._predictive.parameter_draws(n_draws, seed)
         return [MixedTastes(self.model.mixing, params) for params in draws]
 
     def _pooled_populations(self, parameter_uncertainty: bool) -> list[Population]:
-        return [self._predictive if parameter_uncertainty else self._predictive.central]
+        return [self._population() if parameter_uncertainty else self._point_population()]
 
     def _estimate(
         self,
@@ -157,7 +160,7 @@ class HierarchicalResults(Saved, Summarised, PersonResults, DecisionResults):
             return normal_table(np.asarray(quantity(self._population())), se, alpha, is_share)
 
         def coarsely(params: Array) -> Array:
-            return quantity(CoarseTastes(mixing, params))
+            return quantity(MixedTastes(mixing, params, size=128, n_everyone=256))
 
         draws = np.array(
             list(in_threads(coarsely, self._predictive.parameter_draws(ESTIMATE_DRAWS)))
@@ -171,11 +174,6 @@ class HierarchicalResults(Saved, Summarised, PersonResults, DecisionResults):
     def shrinkage(self) -> pd.DataFrame:
         """The spread of the conditional means beside that of tastes, for random coefficients."""
         return super().shrinkage().loc[self.model.mixing.random_names]
-
-    @wraps(DecisionResults.wtp)
-    def wtp(self, *args: Any, **kwargs: Any) -> pd.DataFrame:
-        # The predictive population would pass off uncertainty as spread over persons.
-        return DecisionResults.wtp(_AtCentre(self.model, self._posterior), *args, **kwargs)
 
     def to_arviz(self) -> Any:
         """The draws for ArviZ, with a variable for each parameter. Needs the extra ``arviz``."""
@@ -254,10 +252,3 @@ class HierarchicalResults(Saved, Summarised, PersonResults, DecisionResults):
     def __repr__(self) -> str:
         size = f"{self.chains} chains of {self.n_samples:,} draws"
         return f"<{self.model._title} results, {size}; see summary()>"
-
-
-class _AtCentre(HierarchicalResults):
-    """The same posterior, whose best population is the one at the posterior means."""
-
-    def _population(self) -> Population:
-        return self._predictive.central

@@ -18,6 +18,10 @@ class PopulationResults:
         """The best estimate of the population."""
         raise NotImplementedError
 
+    def _point_population(self) -> Population:
+        """The same at one value of the parameters, so that all its spread is over persons."""
+        return self._population()
+
     def _plausible_populations(self, n_draws: int, seed: int = 0) -> list[Population]:
         """The population at draws from the sampling distribution or from the posterior."""
         raise NotImplementedError

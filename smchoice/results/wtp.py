@@ -64,7 +64,7 @@ class WtpResults(PopulationResults):
             check_option("statistic", statistic, ["median", "mean"])
         elif not 0 < statistic < 1:
             raise ChoiceDataError(f"statistic={statistic!r}, a quantile, must lie between 0 and 1.")
-        wtp, best = WillingnessToPay(self.model, price), self._population()
+        wtp, best = WillingnessToPay(self.model, price), self._point_population()
         has_mean = wtp.has_mean(best)
         if statistic == "mean" and not has_mean:
             raise ChoiceDataError(

@@ -16,19 +16,6 @@ from smchoice.mixing.simulation import compiled_rule
 
 PREDICTIVE_DRAWS = 2048
 POOLED_DRAWS = 64
-COARSE_DRAWS = 256
-
-
-@dataclass(frozen=True, eq=False)
-class CoarseTastes(MixedTastes):
-    """A population with few draws, for a quantity that is repeated over the posterior."""
-
-    size: int = 128
-
-    @cached_property
-    def _everyone(self) -> Tastes:
-        z = population_normals(len(self.mixing.random), COARSE_DRAWS)
-        return self._at(z, np.full((1, COARSE_DRAWS), 1 / COARSE_DRAWS))
 
 
 @dataclass(frozen=True, eq=False)
