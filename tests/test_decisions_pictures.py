@@ -59,5 +59,5 @@ def test_a_likelihood_of_ones_own(ax):
 
 def test_without_matplotlib(logit, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    with pytest.raises(ImportError, match=r"smchoice\[plot\]"):
+    with pytest.raises(ImportError, match=r"pip install matplotlib"):
         logit.plot_coefficients()

@@ -31,7 +31,7 @@ def reopened(results, **keywords):
 
 @every_model()
 def test_everything_comes_back(case, small):
-    results = case.fit(small, TRANSFORMED)
+    results = case.fit(small, "choice ~ C(brand) + price + center(np.log(price))")
     loaded = reopened(results)
     assert type(loaded) is type(results)
     assert str(loaded.summary()) == str(results.summary())
@@ -110,10 +110,9 @@ def test_released_formats_open(file):
     results, expected = pickle.loads(gzip.decompress(file.read_bytes()))
     assert_allclose(results.params, expected["params"])
     assert_allclose(results.bse, expected["bse"])
-    assert "price" in str(results.summary())
+    assert "brand[T.Apple]" in str(results.summary())
     # Later releases may integrate in other ways, so these agree to simulation error.
     assert_allclose(results.conditional_means(), expected["conditional_means"], atol=0.03)
     if "predict" in expected:
-        assert_allclose(
-            results.predict(smc.datasets.laptops()[:9]), expected["predict"], atol=0.003
-        )
+        new = smc.datasets.laptops()[:9].assign(odd=1)
+        assert_allclose(results.predict(new), expected["predict"], atol=0.003)

@@ -79,7 +79,7 @@ class WtpResults(PopulationResults):
             return wtp.statistics(population, [0.5 if statistic == "median" else statistic])
 
         n_tastes = len(wtp.distribution(best)[1])
-        table = self._estimate(quantity, alpha)
+        table = self._estimate(quantity, alpha).assign(estimate=quantity(best).ravel())
         # A quantile jumps from class to class as their shares move, which no derivative shows.
         jumps = 1 < n_tastes <= FEW_TASTES and statistic != "mean" and not table["se"].hasnans
         if method == "krinsky-robb" or jumps:
