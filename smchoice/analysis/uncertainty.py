@@ -9,6 +9,7 @@ from scipy import special, stats
 from smchoice.arrays import Array
 from smchoice.errors import check_alpha
 from smchoice.parallel import in_threads
+from smchoice.quasi_random import sobol
 
 
 def covariance_root(cov: Array) -> Array:
@@ -52,8 +53,7 @@ def sampling_draws(params: Array, cov: Array, n_draws: int, seed: int = 0) -> Ar
     root = covariance_root(cov)
     if not root.size:
         return np.tile(params, (n_draws, 1))
-    half = stats.qmc.Sobol(root.shape[1], seed=seed).random_base2((n_draws - 1).bit_length() - 1)
-    normals = special.ndtri(half[: n_draws // 2] + 2.0**-31)
+    normals = special.ndtri(sobol(root.shape[1], n_draws // 2, seed) + 2.0**-31)
     if len(normals) >= 2 * root.shape[1]:
         # Few draws would otherwise miss the covariance by a good deal.
         spread = np.linalg.cholesky(normals.T @ normals / len(normals))

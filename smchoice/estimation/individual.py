@@ -1,5 +1,6 @@
 """One logit for each person, all of them fitted side by side."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +33,9 @@ def _is_separated(d: Array) -> bool:
     Least squares with ``y >= 1`` finds one or the other far sooner than the linear programme,
     which is left for the rare answer that does not check out.
     """
-    y = 1 + nnls(d, -d.sum(axis=1), maxiter=50 * d.shape[1])[0]
+    y = np.ones(d.shape[1])
+    with suppress(RuntimeError):  # It may cycle among tied rows.
+        y += nnls(d, -d.sum(axis=1), maxiter=10 * d.shape[1])[0]
     residual = d @ y
     length = np.linalg.norm(residual)
     if length < 1e-10 and y.max() < 1e5:

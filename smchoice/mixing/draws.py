@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
+from smchoice import quasi_random
 from smchoice.arrays import Array
 from smchoice.kernels import sobol
 from smchoice.kernels.integrate import Nodes
@@ -46,8 +47,9 @@ def _uniforms(words: Array) -> Array:
 @lru_cache(maxsize=32)
 def sobol_points(n_random: int, count: int) -> Array:
     """The first Sobol points as 32-bit words, of shape (dimensions, count)."""
-    points = stats.qmc.Sobol(n_random, scramble=False).random_base2((count - 1).bit_length())
-    return np.ascontiguousarray(points[:count].T * 2.0**32).astype(np.uint32)
+    return np.ascontiguousarray(quasi_random.sobol(n_random, count, None).T * 2.0**32).astype(
+        np.uint32
+    )
 
 
 @lru_cache(maxsize=64)
@@ -151,6 +153,6 @@ def population_normals(n_random: int, count: int) -> Array:
 
     They come in mirrored pairs and have exactly unit covariance.
     """
-    half = special.ndtri(stats.qmc.Sobol(n_random, seed=0).random(count // 2).T + 2.0**-31)
+    half = special.ndtri(quasi_random.sobol(n_random, count // 2, 0).T + 2.0**-31)
     half = np.linalg.solve(np.linalg.cholesky(half @ half.T / half.shape[1]), half)
     return np.ascontiguousarray(np.hstack([half, -half])[None])
