@@ -65,6 +65,7 @@ def test_every_likelihood_model_on_any_number_of_threads(name):
 def cluster():
     distributed = pytest.importorskip("distributed")
     options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
     with (
         distributed.LocalCluster(n_workers=1, threads_per_worker=2, **options) as local,
         distributed.Client(local) as client,

@@ -134,7 +134,7 @@ def test_stopping_early_is_reported(laptops):
 
 
 def test_the_draw_limit_is_reported(laptops, monkeypatch):
-    for module in ("mixing.search", "models.mixed"):
+    for module in ("mixing.search", "mixing.findings"):
         monkeypatch.setattr(f"smchoice.{module}.MOST_DRAWS", 128)
     data, _ = smc.datasets.simulate_laptops(800, 30)
     with pytest.warns(smc.EstimationWarning, match="simulation error is still"):
@@ -201,3 +201,12 @@ def test_a_fitted_correlated_model_has_exact_derivatives(laptops):
     assert_exact_derivatives(results.model, results.params + 0.05)
     inverse = np.linalg.inv(-results.model.hessian(results.params))
     assert_allclose(results.bse, np.sqrt(np.diag(inverse)), rtol=0.01)
+
+
+def test_a_spread_that_runs_away_is_reported(small):
+    """Half of the persons always take the cheapest laptop, and the others the dearest."""
+    liking = np.where(small.id % 2, 1, -1) * small.price + 1e-6 * small.alt
+    small["choice"] = liking.groupby([small.id, small.task]).rank() == 1
+    with pytest.warns(smc.EstimationWarning, match="sd.price.*running away"):
+        results = build(small, "choice ~ price", random=["price"], n_draws=4096).fit()
+    assert results.bse.isna().all()

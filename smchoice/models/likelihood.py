@@ -74,8 +74,12 @@ class LikelihoodModel(ChoiceModel, GenericLikelihoodModel):
         return np.full(self.nparams, -np.inf)
 
     def _refit(self, start: Array, space: Space, method: str = "newton") -> Optimum:
-        """The nearby maximum, for profiles and resamples."""
+        """The nearby maximum of this very likelihood, as a profile needs."""
         return maximise(self._evaluate, start, Search(space, method=method), tolerance=1e-3)
+
+    def _refit_afresh(self, start: Array, space: Space, method: str) -> Optimum:
+        """The nearby maximum on a resample, where nothing of the first fit need be kept."""
+        return self._refit(start, space, method)
 
     def _terms(self) -> dict[str, list[int]]:
         """The parameters' positions, grouped as the formula's terms where they belong to one."""
@@ -276,7 +280,7 @@ class LikelihoodModel(ChoiceModel, GenericLikelihoodModel):
         """The estimates on one bootstrap resample; None if there are none."""
         model = self._with_data(resample(self.choices, self._by_person, rng))
         check_identified(model.choices, self.design.names)
-        optimum = model._refit(start, space, method)
+        optimum = model._refit_afresh(start, space, method)
         curvature = np.linalg.eigvalsh(-space.basis.T @ optimum.evaluation.hessian @ space.basis)
         has_run_away = curvature.min(initial=np.inf) < 1e-6
         return optimum.params if optimum.converged and not has_run_away else None

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from smchoice.arrays import Array
-from smchoice.errors import ChoiceDataError, a_few, check_count, check_option
+from smchoice.errors import ChoiceDataError, check_count, check_option
 from smchoice.estimation import wtp_space
-from smchoice.estimation.conclusion import Findings
 from smchoice.estimation.constraints import Space
 from smchoice.estimation.covariance import invert
 from smchoice.estimation.likelihood import Evaluation
@@ -17,11 +16,11 @@ from smchoice.estimation.logit import fit_logit
 from smchoice.estimation.optimiser import Optimum, Search
 from smchoice.mixing.centring import whole_groups
 from smchoice.mixing.draws import KINDS, PlainDraws
-from smchoice.mixing.error import SimulationError
+from smchoice.mixing.findings import examine
 from smchoice.mixing.likelihood import Problem, Settled, SettledLikelihood
 from smchoice.mixing.parameters import Mixing
 from smchoice.mixing.population import MixedTastes
-from smchoice.mixing.search import MOST_DRAWS, Climb, Found
+from smchoice.mixing.search import Climb, Found
 from smchoice.mixing.simulation import gram_of
 from smchoice.models.likelihood import LikelihoodModel, Solution
 from smchoice.parallel import in_jobs
@@ -208,68 +207,10 @@ class MixedLogit(LikelihoodModel):
         found = self._search_from(search, check_count("n_starts", n_starts, 1, 10_000))
         model = self._with_data(self.choices)
         optimum, model._settled = found[0]
-        error = SimulationError.of(optimum.evaluation, search.space)
-        findings = self._findings(optimum, error, model._settled.n_draws, search.space)
-        findings.extras["optima"] = _distinct(found, 0.01 + 4 * error.loglike * self._is_adaptive)
-        if n_starts > 1:
-            counts = findings.extras["optima"]["n_starts"]
-            findings.notes.append(
-                f"{counts[0]} of {n_starts} starts reached this maximum; they ended at "
-                f"{len(counts)} in all."
-            )
+        _, se, scales = self._logit
+        findings = examine(self._problem, found, search.space, se * scales, self.n_draws)
         return Solution(model, optimum, findings)
 
-    def _findings(
-        self, optimum: Optimum, error: SimulationError, n_draws: int, space: Space
-    ) -> Findings:
-        findings = Findings(extras={"simulation_error": error.spread, "llf_error": error.loglike})
-        if not optimum.converged:
-            return findings
-        # At the edge of its range an estimate is not normal, so a standard error would mislead.
-        diagonal = self.mixing.diagonal
-        at_zero = diagonal[(optimum.params < 0.25 * error.se)[diagonal] & ~space.is_fixed[diagonal]]
-        if len(at_zero):
-            names = [self.exog_names[p] for p in at_zero]
-            is_singular = any(name.startswith("chol.") for name in names)
-            findings.untrusted = at_zero.tolist()
-            findings.problems.append(
-                f"{a_few(names)}: at zero, the edge of its range, so it has no standard error. "
-                + (
-                    "The covariance is singular: correlate fewer coefficients."
-                    if is_singular
-                    else "The data show no such variation: make the coefficient fixed."
-                )
-            )
-        is_at_limit = n_draws >= MOST_DRAWS
-        if error.share > 0.1 and self.n_draws is None and is_at_limit:
-            findings.problems.append(
-                f"At {n_draws:,} draws (the limit is {MOST_DRAWS:,}) the simulation error is still "
-                f"{error.share:.2f} standard errors. Use draws='adaptive', or a larger n_draws."
-            )
-        elif error.share > 0.1 and self.n_draws is not None:
-            findings.notes.append(
-                "The simulation error is not small beside the standard errors, and its bias may be "
-                "larger. The default draws and n_draws would remove it."
-            )
-        return findings
-
-    def _refit_resample(self, *args: Any) -> Array | None:
-        params = super()._refit_resample(*args)
-        return None if params is None else params * self.mixing.signs(params)
-
-
-def _distinct(found: list[Found], tolerance: float) -> dict[str, list[Any]]:
-    """The sorted searches' end points, with those of the same height counted together."""
-    table: dict[str, list[Any]] = {"llf": [], "converged": [], "n_starts": []}
-    for optimum, _ in found:
-        llf, converged = optimum.evaluation.loglike, bool(optimum.converged)
-        if (
-            table["llf"]
-            and table["llf"][-1] - llf < tolerance
-            and table["converged"][-1] == converged
-        ):
-            table["n_starts"][-1] += 1
-        else:
-            for column, value in zip(table.values(), (llf, converged, 1), strict=True):
-                column.append(value)
-    return table
+    def _refit_afresh(self, start: Array, space: Space, method: str) -> Optimum:
+        climb = Climb(self._problem, self._settled.n_draws, Search(space, method=method))
+        return climb.run(start, approach=self._is_adaptive).optimum
