@@ -12,6 +12,8 @@ from smchoice.data.choice_data import Roles
 from smchoice.data.tasks import Tasks, find_tasks
 from smchoice.errors import ChoiceDataError, a_few, did_you_mean
 
+_COPIES_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
+
 
 class Screen:
     """The tasks of a table that are still in use.
@@ -43,7 +45,9 @@ class Screen:
 
     def _column(self, name: Any, purpose: str) -> pd.Series:
         # Results must not change when the caller edits the table later.
-        self.frame[name] = values = columns.column(self.frame, name, purpose).copy()
+        values = columns.column(self.frame, name, purpose)
+        if not _COPIES_ON_WRITE:
+            self.frame[name] = values = values.copy()
         return values
 
     def _flags(self, name: Any, purpose: str, default: bool) -> tuple[Array, Array]:

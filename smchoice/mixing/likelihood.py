@@ -14,6 +14,8 @@ from smchoice.mixing.parameters import Mixing
 from smchoice.mixing.pivoting import carry_over, refactor
 from smchoice.mixing.simulation import Simulated, simulate_likelihood
 
+ANCHOR_RANGE = 1.0  # How far adaptive draws may follow a parameter, in natural units.
+
 
 @dataclass(frozen=True, eq=False)
 class SimulatedLikelihood:
@@ -97,7 +99,7 @@ class SettledLikelihood:
         reported, searched, signs = self.problem.mixing, self.own.mixing, self.settled.signs
         here = (params if searched == reported else refactor(params, reported, searched)) * signs
         moved = np.abs(here - self.settled.anchor) * self.scales[searched.entries[:, 0]]
-        if self.problem.is_adaptive and moved.max() > 1:
+        if self.problem.is_adaptive and moved.max() > ANCHOR_RANGE:
             # Adaptive draws serve only near their anchor. A grid of further anchors keeps the
             # derivatives exact, which an anchor that moved with the parameters would not.
             anchor = np.round(params * self.scales * 8) / (self.scales * 8)

@@ -12,7 +12,7 @@ from smchoice.estimation.optimiser import Optimum, Search, maximise, newton_step
 from smchoice.estimation.trust_region import trust_region
 from smchoice.mixing.centring import FEWEST_DRAWS, CentredDraws
 from smchoice.mixing.error import SimulationError
-from smchoice.mixing.likelihood import Problem, Settled, SimulatedLikelihood
+from smchoice.mixing.likelihood import ANCHOR_RANGE, Problem, Settled, SimulatedLikelihood
 from smchoice.mixing.pivoting import carry_over, moment_jacobian, pivoted, refactor
 from smchoice.mixing.simulation import Simulated, gram_of
 
@@ -119,9 +119,8 @@ class Climb:
             excess = max(excess / 3, moments.share / ESTIMATE_TOLERANCE)
         if self.problem.is_adaptive:
             # Likelihood ratios grow noisier with the parameters anyway, and a total with its terms.
-            slack = max(1, self.search.space.n_free / 20) * max(
-                1, np.sum(self.problem.weights**2) / 2000
-            )
+            n_terms = np.sum(self.problem.weights**2)
+            slack = max(1, self.search.space.n_free / 20) * max(1, n_terms / 2000)
             excess = max(excess, error.loglike / (LOGLIKE_TOLERANCE * np.sqrt(slack)))
         if not excess > 1:
             return n_draws
@@ -157,6 +156,11 @@ class Climb:
         self.steps += optimum.iterations
         return optimum
 
+    def _has_strayed(self, move: Array, at: Evaluation) -> bool:
+        """Whether a move from the anchor is long, in standard errors or in natural units."""
+        is_far = np.abs(move * self.search.space.scales).max() > ANCHOR_RANGE / 2
+        return bool(is_far or move @ -at.hessian @ move > 2 * self._reach**2)
+
     def _settle(self, optimum: Optimum, n_draws: int, anchor: Array) -> Found:
         mixing, at = self.problem.mixing, cast(Simulated, optimum.evaluation)
         signs, params = mixing.signs(optimum.params), self._as_reported(optimum.params)
@@ -187,7 +191,7 @@ class Climb:
             optimum = self._finish(likelihood, params)
             params, known = optimum.params, optimum.evaluation
             needed = self._draws_needed(params, known, n_draws) if optimum.converged else n_draws
-            has_strayed = (anchor - params) @ known.hessian @ (params - anchor) > 2 * self._reach**2
+            has_strayed = self._has_strayed(params - anchor, known)
             is_done = needed == n_draws and (not retries or (optimum.converged and not has_strayed))
             if is_done or self._budget(1).maxiter == 0:
                 return self._settle(optimum, n_draws, anchor)
