@@ -132,6 +132,11 @@ class ChoiceData:
         return np.sqrt(np.einsum("kr,kr->k", self.relative, self.relative) / n_rivals)
 
     @cached_property
+    def gram(self) -> Array:
+        """The design's cross-products within tasks."""
+        return np.einsum("kr,mr->km", self.relative, self.relative)
+
+    @cached_property
     def task_weights(self) -> Array:
         """How much each task counts in an average: sampling weight times frequency."""
         given = [weights for weights in (self.weights, self.counts) if weights is not None]

@@ -27,7 +27,7 @@ FEWEST_DRAWS = 2 * LANES
 # A proposal that is too narrow costs far more than one that is too wide; a pilot must explore.
 WIDENING, PILOT_WIDENING = 1.12, 1.3
 MAX_PILOT_DRAWS, MAX_PILOT_ROUNDS = 2048, 5
-SURPRISE = 0.6
+SURPRISE = 0.6  # The excess of relative variance, a root dimension, that earns another pilot.
 
 
 class Proposals(NamedTuple):
@@ -42,10 +42,6 @@ class Proposals(NamedTuple):
 def whole_groups(n_draws: int) -> int:
     """The number rounded up, so that each half of the draws fills its groups of lanes."""
     return -(-n_draws // FEWEST_DRAWS) * FEWEST_DRAWS
-
-
-def _transposed(matrices: Array) -> Array:
-    return matrices.swapaxes(-1, -2)
 
 
 def _proposals(centre: Array, covariance: Array, resistance: Array) -> Proposals:
@@ -120,13 +116,13 @@ def fit_proposals(
         found = integrate(panel, persons[i], mixture, pilot, GAUSS_NEWTON)
         weights = posterior_weights(found)[:, None, :]
         # What was known counts as a few draws, so that a poor pilot cannot spoil the proposal.
-        effective = 1 / (weights @ _transposed(weights))
+        effective = 1 / (weights @ weights.mT)
         trust = effective / (effective + n_random)
         deviation = pilot.z - centre[i, :, None]
-        shift = trust * (deviation @ _transposed(weights))
-        second = trust * ((deviation * weights) @ _transposed(deviation)) + (1 - trust) * before
+        shift = trust * (deviation @ weights.mT)
+        second = trust * ((deviation * weights) @ deviation.mT) + (1 - trust) * before
         centre[i] += shift[..., 0]
-        covariance[i] = second - shift @ _transposed(shift)
+        covariance[i] = second - shift @ shift.mT
         hessian[i] += trust * (found.curvature - hessian[i])
         # A pilot that found much more spread than expected may not have found all of it.
         excess = np.einsum("ijj->i", np.linalg.solve(before, second)) - n_random
@@ -138,7 +134,7 @@ def follow(proposals: Proposals, anchor: Mixture, mixture: Mixture) -> Proposals
     """Move proposals fitted at ``anchor`` to other parameters, by ``dz = -B' dv``."""
     if (mixture.mean == anchor.mean).all() and (mixture.loadings == anchor.loadings).all():
         return proposals
-    resists = _transposed(proposals.resistance)
+    resists = proposals.resistance.mT
     squeeze = np.eye(resists.shape[1]) + resists @ (mixture.loadings - anchor.loadings)
     inverse = np.linalg.inv(squeeze)
     centre = proposals.centre - resists @ (mixture.mean - anchor.mean)
@@ -146,7 +142,7 @@ def follow(proposals: Proposals, anchor: Mixture, mixture: Mixture) -> Proposals
         (inverse @ centre[:, :, None])[..., 0],
         inverse @ proposals.root,
         proposals.log_determinant - np.linalg.slogdet(squeeze)[1],
-        _transposed(inverse @ resists),
+        (inverse @ resists).mT,
     )
 
 

@@ -14,7 +14,7 @@ from smchoice.mixing.centring import FEWEST_DRAWS, CentredDraws
 from smchoice.mixing.error import SimulationError
 from smchoice.mixing.likelihood import ANCHOR_RANGE, Problem, Settled, SimulatedLikelihood
 from smchoice.mixing.pivoting import carry_over, moment_jacobian, pivoted, refactor
-from smchoice.mixing.simulation import Simulated, gram_of
+from smchoice.mixing.simulation import Simulated
 
 # Draws are added until the simulation error is within these, or until there are MOST_DRAWS.
 ESTIMATE_TOLERANCE = 0.035  # In standard errors.
@@ -84,7 +84,7 @@ class Climb:
     def _approach(self, start: Array, n_draws: int) -> tuple[Array, Evaluation | None]:
         """Get close to the maximum. Returns where, and if that went well the last evaluation."""
         problem, mixing, space, near = self.problem, self.problem.mixing, self.search.space, None
-        natural = mixing.natural_covariance(gram_of(problem.data), space.scales)
+        natural = mixing.natural_covariance(problem.data.gram, space.scales)
 
         def evaluate(params: Array) -> Evaluation:
             nonlocal near

@@ -39,11 +39,6 @@ def panel_of(data: ChoiceData) -> Panel:
     return Panel(*(np.require(array, requirements=["C", "W"]) for array in arrays))
 
 
-def gram_of(data: ChoiceData) -> Array:
-    """The design's cross-products within tasks."""
-    return np.einsum("kr,mr->km", data.relative, data.relative)
-
-
 def blocks_of(data: ChoiceData, n_nodes: int) -> list[Array]:
     """The persons, in blocks that take a few milliseconds and a few megabytes.
 

@@ -21,7 +21,6 @@ from smchoice.mixing.likelihood import Problem, Settled, SettledLikelihood
 from smchoice.mixing.parameters import Mixing
 from smchoice.mixing.population import MixedTastes
 from smchoice.mixing.search import Climb, Found
-from smchoice.mixing.simulation import gram_of
 from smchoice.models.likelihood import LikelihoodModel, Solution
 from smchoice.parallel import in_jobs
 from smchoice.results.mixed import MixedResults
@@ -187,7 +186,7 @@ class MixedLogit(LikelihoodModel):
     def _search_from(self, search: Search, n_starts: int) -> list[Found]:
         """Where each start ends, best first."""
         problem, n_draws = self._problem, self.n_draws
-        first = self.mixing.start(*self._logit, gram_of(self.choices))
+        first = self.mixing.start(*self._logit, self.choices.gram)
         if search.start is not None:
             first = self.mixing.within_reach(search.start)
         # Under plain draws a given start is climbed as it is, since each has its own maximum.
