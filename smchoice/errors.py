@@ -5,7 +5,7 @@ import inspect
 import numbers
 import os
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 
@@ -82,3 +82,12 @@ def check_alpha(alpha: float) -> None:
         raise ChoiceDataError(f"alpha must be a number. Pass a {type(alpha).__name__} by keyword.")
     if not 0 < alpha < 1:
         raise ChoiceDataError(f"alpha={alpha!r} must lie between 0 and 1: 0.05 gives 95%.")
+
+
+def as_list(keyword: str, values: Any) -> list[Any]:
+    """One value or several, as a list. A dict is refused, since its values would be lost."""
+    if isinstance(values, Mapping):
+        raise ChoiceDataError(f"For {keyword} give a list, not a dict: its values have no meaning.")
+    return (
+        list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    )

@@ -12,11 +12,12 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, cached_property
 from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from smchoice.arrays import Array
 from smchoice.errors import check_count
@@ -43,22 +44,63 @@ def _pool(n_threads: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(n_threads, thread_name_prefix="smchoice")
 
 
+class _SerialBlas:
+    """Keeps BLAS to one thread while any call of ours runs, and then gives it back.
+
+    Our matrices are small, and our own threads fill the cores. BLAS's threads would only spin
+    while they wait, which on a busy computer slows a fit a hundredfold.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._depth = threading.Lock(), 0
+
+    @cached_property
+    def _libraries(self) -> ThreadpoolController:
+        return ThreadpoolController().select(user_api="blas")
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._depth:
+                self._limit = self._libraries.limit(limits=1)
+            self._depth += 1
+
+    def __exit__(self, *exception: Any) -> None:
+        with self._lock:
+            self._depth -= 1
+            if not self._depth:
+                self._limit.restore_original_limits()
+
+
+_serial_blas = _SerialBlas()
+
+
 @contextmanager
-def threads(n_jobs: int | None) -> Iterator[None]:
-    """Use this many threads within the ``with`` block; -1 is all cores, None changes nothing."""
+def threads(n_jobs: int | None = None) -> Iterator[None]:
+    """Use this many threads, BLAS's included; -1 is all cores, and None keeps the number."""
     if n_jobs is not None and n_jobs != -1:
         n_jobs = check_count("n_jobs", n_jobs, 1, 1024)
     token = _n_threads.set(_n_threads.get() if n_jobs is None else n_jobs)
     try:
-        yield
+        with _serial_blas:
+            yield
     finally:
         _n_threads.reset(token)
 
 
+def _n_jobs() -> int | None:
+    """What ``n_jobs=`` asked for, or else ``joblib.parallel_config``."""
+    import joblib
+
+    return _n_threads.get() or joblib.parallel.get_active_backend()[1]
+
+
 def n_threads() -> int:
     """The number of threads to use now."""
-    asked = _n_threads.get()
-    return _n_cores() if asked in (None, -1) else int(asked or 1)
+    # joblib shares the cores among its worker processes through this variable.
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    available = min(int(limit), _n_cores()) if limit.isdigit() and int(limit) else _n_cores()
+    asked = _n_jobs() or -1
+    return asked if asked > 0 else max(available + 1 + asked, 1)
 
 
 def split(cost: Array, budget: float) -> list[slice]:
@@ -84,7 +126,11 @@ def in_threads(work: Callable[[Block], Result], blocks: Iterable[Block]) -> Iter
 
     Few blocks are queued at a time, which bounds memory and lets Ctrl-C stop the rest.
     """
-    blocks = list(blocks)
+    with _serial_blas:
+        yield from _in_order(work, list(blocks))
+
+
+def _in_order(work: Callable[[Block], Result], blocks: list[Block]) -> Iterator[Result]:
     if len(blocks) == 1 or n_threads() == 1:
         for block in blocks:
             if (stop := _stop.get()) and stop.is_set():
@@ -114,8 +160,10 @@ def in_jobs(
     jobs = list(jobs)
     backend, _ = joblib.parallel.get_active_backend(prefer="threads")
     in_process = isinstance(backend, joblib.parallel.ThreadingBackend)
-    n_jobs = n_threads() if in_process or _n_threads.get() is not None else -1
-    run = joblib.Parallel(n_jobs, prefer="threads", return_as="generator")
+    n_jobs = n_threads() if in_process else _n_jobs() or -1
+    return_as = "generator" if backend.supports_return_generator else "list"
+    run = joblib.Parallel(n_jobs, prefer="threads", return_as=return_as)
+    work = work if in_process else joblib.wrap_non_picklable_objects(work)
     # Ctrl-C reaches the main thread alone, which must tell the others.
     stop, results = threading.Event() if in_process and n_jobs > 1 else None, []
     try:
@@ -133,6 +181,7 @@ def progress(label: str, total: int | None = None, disp: bool = True, unit: str 
     """A progress bar that appears only if the work turns out to be long."""
     from tqdm import tqdm
 
-    # A log keeps every update, so it gets few.
-    pace = {"delay": QUIET_SECONDS, "mininterval": 0.2 if sys.stderr.isatty() else QUIET_SECONDS}
+    disp = disp and sys.stderr is not None  # As under pythonw.
+    interval = 0.2 if disp and sys.stderr.isatty() else QUIET_SECONDS  # A log keeps every update.
+    pace = {"delay": QUIET_SECONDS, "mininterval": interval}
     return tqdm(desc=label, total=total, unit=unit, leave=False, disable=not disp, **pace)

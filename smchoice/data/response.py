@@ -32,6 +32,11 @@ def chosen_rows(
             return _by_label(response, codes, labels, screen, offered, alts, learn)
         if is_known.any():
             advice += f" As a label it differs within {offered.name(varies)}.{offered.restart_hint}"
+        elif not varies.any():
+            raise ChoiceDataError(
+                f"The response {response.code!r} holds {a_few(labels)}, but the alternatives in "
+                f"{alts.labels.name!r} are {a_few(alts.labels)}. Spell them alike."
+            )
     is_chosen = columns.as_flags(values, "the response", advice)
     _check_available(response, screen)
     _check_one_choice(is_chosen, screen, offered, response.code)
@@ -87,7 +92,10 @@ def _by_label(
     # Only an outside option without rows can have a label that is not among the alternatives.
     allowed = response.outside_labels or foreign[: int(screen.roles.outside_option is True)]
     if (text.locate(foreign, allowed) < 0).any():
-        advice = "One such label can mean 'none of these', with outside_option=True."
+        advice = (
+            "If such tasks went unanswered, drop them. If one label means 'none of these', pass "
+            "outside_option=True."
+        )
         raise ChoiceDataError(
             f"The response {response.code!r} holds {a_few(foreign)}, not found in "
             f"{alts.labels.name!r}, in {offered.name(offered.having(is_foreign[codes]))}. "

@@ -12,8 +12,6 @@ from smchoice.data.choice_data import Roles
 from smchoice.data.tasks import Tasks, find_tasks
 from smchoice.errors import ChoiceDataError, a_few, did_you_mean
 
-_COPIES_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
-
 
 class Screen:
     """The tasks of a table that are still in use.
@@ -43,19 +41,12 @@ class Screen:
         self.reject(roles.available, no_availability & ~self.is_none)
         self.reject(flag, no_flag & self.is_offered)
 
-    def _column(self, name: Any, purpose: str) -> pd.Series:
-        # Results must not change when the caller edits the table later.
-        values = columns.column(self.frame, name, purpose)
-        if not _COPIES_ON_WRITE:
-            self.frame[name] = values = values.copy()
-        return values
-
     def _flags(self, name: Any, purpose: str, default: bool) -> tuple[Array, Array]:
         """A yes/no column for every row of the table, and where it is missing."""
         flags = np.full(len(self.frame), default)
         if name is None:
             return flags, np.zeros_like(flags)
-        values = self._column(name, purpose)
+        values = columns.column(self.frame, name, purpose)
         is_missing = columns.is_missing(values)
         rows = np.flatnonzero(~is_missing)
         flags[rows] = columns.as_flags(columns.plain(values, rows), f"for {purpose}")
@@ -64,7 +55,9 @@ class Screen:
     def require(self, name: Any, purpose: str, needed: Array) -> None:
         """See that the column exists, and has a value in the rows where one is needed."""
         if name is not None:
-            self.reject(name, columns.is_missing(self._column(name, purpose)) & needed)
+            self.reject(
+                name, columns.is_missing(columns.column(self.frame, name, purpose)) & needed
+            )
 
     def reject(self, name: Any, is_missing: Array) -> None:
         """Drop or refuse the tasks that have a row in this mask of the table."""

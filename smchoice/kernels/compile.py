@@ -1,11 +1,15 @@
 """How kernels are compiled: once, into a cache on disk, and without the interpreter's lock."""
 
+import hashlib
 import sys
 from collections.abc import Callable
-from typing import Any
+from pathlib import Path
+from typing import Any, NoReturn
 
 import numba.extending
 from numba.core import event
+
+from smchoice.errors import ChoiceDataError
 
 # Division by zero gives inf, as in NumPy, and a multiply-add may be fused.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
@@ -14,9 +18,32 @@ _OPTIONS["no_cfunc_wrapper"] = True
 _INTERNAL: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 
 
+def _digest_of_sources() -> str:
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:12]
+
+
+# numba's cache watches only a kernel's own file, not those of its helpers. Its files are named
+# after the kernels, so a digest of all sources in each name makes any edit compile anew.
+_DIGEST = _digest_of_sources()
+
+
+def _refuse(*arguments: Any) -> NoReturn:
+    raise ChoiceDataError(
+        "This model runs on compiled vector instructions, which Python cannot interpret. Unset "
+        "the environment variable NUMBA_DISABLE_JIT."
+    )
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls."""
-    return numba.njit(function, nogil=True, cache=True, **_OPTIONS)
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        return _refuse
+    function.__qualname__ += f"_{_DIGEST}"
+    try:
+        return numba.njit(function, nogil=True, cache=True, **_OPTIONS)
+    except RuntimeError:  # No folder for the cache is writable.
+        return numba.njit(function, nogil=True, **_OPTIONS)
 
 
 def helper(function: Callable[..., Any]) -> Any:
@@ -40,9 +67,11 @@ class _Notice(event.Listener):
     is_said = False
 
     def on_start(self, started: Any) -> None:
-        if not self.is_said and started.data["dispatcher"].__module__.startswith("smchoice."):
+        # Everyone's functions are announced here, and one made by exec has no module.
+        is_ours = str(getattr(started.data["dispatcher"], "__module__", "")).startswith("smchoice.")
+        if is_ours and not self.is_said and sys.stderr is not None:
             self.is_said = True
-            print("smchoice: compiling for this computer; later runs skip this.", file=sys.stderr)
+            print("smchoice: compiling for this computer, into numba's cache.", file=sys.stderr)
 
     def on_end(self, ended: Any) -> None:
         pass

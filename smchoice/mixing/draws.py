@@ -63,7 +63,8 @@ def _radical_inverses(base: int) -> Array:
 
 def halton(elements: Array, n_random: int) -> Array:
     """Elements of the Halton sequence, with an axis of dimensions before their last one."""
-    primes = [n for n in range(2, 230) if all(n % d for d in range(2, n))][:n_random]
+    # mlogit's and xlogit's lists of primes lack 67.
+    primes = [n for n in range(2, 240) if n != 67 and all(n % d for d in range(2, n))][:n_random]
     points = np.zeros((n_random, *elements.shape))
     for point, prime in zip(points, primes, strict=True):
         table, rest, scale = _radical_inverses(prime), elements, 1.0

@@ -1,14 +1,15 @@
 """The mixed logit's parameter vector: which entry means what."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from smchoice.arrays import Array
-from smchoice.errors import ChoiceDataError, a_few, check_option
+from smchoice.errors import ChoiceDataError, a_few, as_list, check_option
 from smchoice.kernels.tastes import (
     EXPONENTIAL,
     IDENTITY,
@@ -57,8 +58,10 @@ class Mixing:
         price: int | None = None,
     ) -> "Mixing":
         """From the keywords. ``positions(name, keyword)`` finds a column or a whole term."""
+        if isinstance(random, pd.Series) and random.index.dtype.kind != "i":
+            random = random.to_dict()
         if not isinstance(random, Mapping):
-            random = dict.fromkeys(_as_list(random), "normal")
+            random = dict.fromkeys(as_list("random=", random), "normal")
         chosen: dict[int, str] = {}
         # A column's own entry overrides that of its term.
         for name in sorted(random, key=lambda name: -len(positions(name, "random="))):
@@ -76,7 +79,8 @@ class Mixing:
         if isinstance(correlated, bool | np.bool_ | None):
             joint = set(chosen) if correlated else set()
         else:
-            joint = {k for name in _as_list(correlated) for k in positions(name, "correlated=")}
+            listed = as_list("correlated=", correlated)
+            joint = {k for name in listed for k in positions(name, "correlated=")}
         unfit = [k for k in joint if k not in chosen or DISTRIBUTIONS[chosen[k]].is_bounded]
         if unfit:
             raise ChoiceDataError(
@@ -222,7 +226,3 @@ class Mixing:
             root = np.linalg.cholesky(np.linalg.inv(precision[block]))
             loadings[np.ix_(self.correlated, columns)] = 0.6 * root
         return self.pack(mean, loadings)
-
-
-def _as_list(names: Any) -> list[str]:
-    return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]

@@ -23,6 +23,7 @@ from smchoice.data.sample import Sample, unit_weights
 from smchoice.data.subset import check_choices_kept, subset_rows
 from smchoice.data.table import as_frame, column
 from smchoice.errors import ChoiceDataError, KeywordError, a_few, check_keywords, check_option
+from smchoice.parallel import threads
 
 
 class ChoiceModel:
@@ -143,6 +144,8 @@ class ChoiceModel:
         namespace: Any,
         options: dict[str, Any],
     ) -> None:
+        frame = frame.copy()  # Later edits to the caller's arrays must change nothing.
+        frame.index = frame.index.copy(deep=True)
         own = inspect.signature(self._specify).parameters
         check_keywords(options, [*own, *vars(roles), "subset", "eval_env"])
         for name, keyword in own.items():
@@ -151,7 +154,7 @@ class ChoiceModel:
         if options.get("wtp_space") is not None:
             formula.include(options["wtp_space"], frame)
         self._also_needed = self._prepare(frame, namespace, options)
-        with within_memory():
+        with within_memory(), threads():
             data, design = read_choices(frame, roles, formula, formula.response, self._also_needed)
             check_identified(data, design.names)
         assert formula.response is not None
@@ -265,6 +268,8 @@ class ChoiceModel:
         """New data, read as the estimation sample was; None is that sample."""
         check_keywords(arrays, array_data.ARRAY_ROLES)
         if data is None:
+            if arrays:
+                raise ChoiceDataError(f"{next(iter(arrays))}= describes new data. Pass them too.")
             return self.choices
         if self.formula is None and isinstance(data, np.ndarray | list):
             data = array_data.exog_frame(data, self.design.variables)
@@ -275,7 +280,7 @@ class ChoiceModel:
             column(frame, name, f"{role}=")
         unnamed = {role: values for role, values in arrays.items() if role not in named}
         roles = array_data.add_roles(frame, replace(self.roles, **named), unnamed)
-        with within_memory():
+        with within_memory(), threads():
             return read_new(
                 frame,
                 roles,
@@ -289,6 +294,8 @@ class ChoiceModel:
     def _notes(self) -> list[str]:
         """What a summary should say about the data and the formula."""
         notes = self.sample.notes()
+        for label in self.response.outside_labels or []:
+            notes.append(f"The response {label!r} is read as 'none of these', not as unanswered.")
         if self.design.cancelled:
             notes.append(
                 f"Left out, as it cancels within tasks: {', '.join(self.design.cancelled)}."

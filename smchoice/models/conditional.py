@@ -9,7 +9,7 @@ import pandas as pd
 from smchoice.analysis.iia import hausman_mcfadden
 from smchoice.analysis.tastes import CommonTastes
 from smchoice.arrays import Array
-from smchoice.errors import ChoiceDataError
+from smchoice.errors import ChoiceDataError, as_list
 from smchoice.estimation import wtp_space
 from smchoice.estimation.likelihood import Evaluation
 from smchoice.estimation.logit import fit_logit, logit_likelihood
@@ -43,7 +43,7 @@ class ConditionalLogitResults(LikelihoodResults):
                 "The Hausman-McFadden test needs the efficient estimates, so a fit without "
                 "sampling weights or constraints."
             )
-        drop = list(drop) if pd.api.types.is_list_like(drop) else [drop]
+        drop = as_list("drop=", drop)
         return hausman_mcfadden(self.model.choices, self.model.design.names, drop)
 
 

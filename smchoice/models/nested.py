@@ -9,7 +9,14 @@ import pandas as pd
 
 from smchoice.analysis.tastes import CommonTastes
 from smchoice.arrays import Array
-from smchoice.errors import ChoiceDataError, IdentificationError, a_few, check_option, did_you_mean
+from smchoice.errors import (
+    ChoiceDataError,
+    IdentificationError,
+    a_few,
+    as_list,
+    check_option,
+    did_you_mean,
+)
 from smchoice.estimation.conclusion import Findings
 from smchoice.estimation.likelihood import Evaluation
 from smchoice.estimation.logit import fit_logit
@@ -185,7 +192,7 @@ def _checked(nests: Any, known: list[Any]) -> dict[str, list[Any]]:
     is_known, nest_of = set(known), dict[Any, Any]()
     checked: dict[str, list[Any]] = {}
     for nest, members in nests.items():
-        labels = list(members) if pd.api.types.is_list_like(members) else [members]
+        labels = as_list(f"the nest {nest!r}", members)
         if not labels or str(nest) in checked:
             raise ChoiceDataError(f"The nest {nest!r} is empty, or has the name of another.")
         for label in labels:

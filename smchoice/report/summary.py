@@ -92,6 +92,12 @@ class _Escaped:
             lines += [r"\bottomrule", r"\end{tabular}"]
         return "\n\n".join(["\n".join([*lines, r"\end{center}"]), *map(escape_latex, notes)])
 
+    def as_csv(self) -> str:
+        """The summary as CSV: the title, the tables and the notes, in rows of one length."""
+        tables, notes = self._parts()
+        rows = [[self._title], *(row for table in tables for row in table), *zip(notes)]
+        return pd.DataFrame(rows).to_csv(header=False, index=False, lineterminator="\n")
+
     def _repr_html_(self) -> str:
         return self.as_html()
 

@@ -13,7 +13,7 @@ from smchoice.analysis.scenario import Dealt, Scenario, product_index
 from smchoice.analysis.tastes import Population
 from smchoice.analysis.variables import variables_of
 from smchoice.arrays import Array, spread
-from smchoice.errors import ChoiceDataError, check_alpha, check_option
+from smchoice.errors import ChoiceDataError, as_list, check_alpha, check_option
 from smchoice.results.market import labels_of
 from smchoice.results.population import PopulationResults
 
@@ -185,7 +185,7 @@ class EffectResults(PopulationResults):
             variables = [name for name in variables_of(model) if name != model.roles.alt]
         scenario = read_scenario(model, data)
         scenario = effects.at_means(model, scenario, dummy) if at == "mean" else scenario
-        for name in variables if pd.api.types.is_list_like(variables) else [variables]:
+        for name in as_list("variables=", variables):
             found = effects.response(
                 model, scenario, self._population(), name, method.endswith("ex"), dummy
             )

@@ -11,7 +11,7 @@ import pandas as pd
 from smchoice.analysis.tastes import Population
 from smchoice.analysis.uncertainty import delta_method, draws_table, normal_table
 from smchoice.arrays import Array
-from smchoice.errors import a_few, check_alpha, check_option
+from smchoice.errors import a_few, as_list, check_alpha, check_option
 from smchoice.mixing.description import describe
 from smchoice.mixing.mcmc.chains import ESS_ABOVE, RHAT_BELOW, Posterior
 from smchoice.mixing.mcmc.predictive import PosteriorTastes
@@ -186,6 +186,8 @@ class HierarchicalResults(Saved, Summarised, PersonResults, DecisionResults):
         posterior = dict(zip(self._names, np.moveaxis(self._draws, 2, 0).copy(), strict=True))
         if arviz.__version__.startswith("0."):
             return arviz.from_dict(posterior=posterior)
+        # From 1.0 the draws are a tree, in which "/" divides a path; this is the division slash.
+        posterior = {name.replace("/", "\u2215"): draws for name, draws in posterior.items()}
         return arviz.from_dict({"posterior": posterior})
 
     def plot_trace(self, names: str | Sequence[str] | None = None, *, ax: Any = None) -> Any:
@@ -202,7 +204,7 @@ class HierarchicalResults(Saved, Summarised, PersonResults, DecisionResults):
         -------
         Figure
         """
-        shown = [names] if isinstance(names, str) else list(self._names if names is None else names)
+        shown = as_list("names=", self._names if names is None else names)
         for name in shown or [None]:
             check_option("parameter", name, self._names)
         positions = self._names.get_indexer(shown)

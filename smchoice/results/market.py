@@ -9,7 +9,7 @@ from smchoice.analysis import effects
 from smchoice.analysis.market import read_scenario
 from smchoice.analysis.scenario import Scenario, product_index
 from smchoice.analysis.welfare import SurplusChange
-from smchoice.errors import ChoiceDataError, check_alpha, check_count, check_option
+from smchoice.errors import ChoiceDataError, as_list, check_alpha, check_count, check_option
 from smchoice.results.population import PopulationResults
 
 
@@ -90,7 +90,7 @@ class MarketResults(PopulationResults):
             ``estimate``, ``se``, ``lower`` and ``upper`` for each value, within each segment.
         """
         check_alpha(alpha)
-        points = pd.Index(values if pd.api.types.is_list_like(values) else [values], name=variable)
+        points = pd.Index(as_list("values", values), name=variable)
         check_count("len(values)", len(points), 1, 10_000)
         if points.isin([float("inf"), -float("inf")]).any() or points.hasnans:
             raise ChoiceDataError("values holds a missing or infinite value.")

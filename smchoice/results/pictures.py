@@ -4,10 +4,9 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from smchoice.arrays import Array
-from smchoice.errors import ChoiceDataError, check_count, check_option
+from smchoice.errors import ChoiceDataError, as_list, check_count, check_option
 from smchoice.report import decisions as pictures
 
 
@@ -26,7 +25,7 @@ class CoefficientPictures:
         return pictures.intervals(table, "Estimate", alpha, ax)
 
     def _known(self, names: Any) -> list[str]:
-        names = list(names) if pd.api.types.is_list_like(names) else [names]
+        names = as_list("the parameters", names)
         for name in names:
             check_option("parameter", name, self.params.index)
         return names

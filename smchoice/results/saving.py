@@ -1,10 +1,14 @@
 """Saving results, and dropping their data."""
 
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 from statsmodels.iolib.smpickle import load_pickle, save_pickle
 
 from smchoice import storage
+from smchoice.errors import ChoiceDataError
 
 
 class Saved:
@@ -30,12 +34,28 @@ class Saved:
         """
         if remove_data:
             self.remove_data()
-        save_pickle(self, fname)
+        if hasattr(fname, "write"):
+            return save_pickle(self, fname)
+        # Written aside and then renamed, so that a failure leaves an earlier file whole.
+        path = Path(fname).resolve()
+        with TemporaryDirectory(dir=path.parent, prefix=".saving") as folder:
+            save_pickle(self, draft := Path(folder, path.name))
+            if path.exists():
+                shutil.copymode(path, draft)
+            draft.replace(path)
 
     @classmethod
     def load(cls, fname: Any) -> Self:
         """Open saved results. They are a pickle, so open only files that you trust."""
-        return load_pickle(fname)
+        try:
+            return load_pickle(fname)
+        except (ChoiceDataError, FileNotFoundError, PermissionError, IsADirectoryError):
+            raise
+        except Exception as error:  # A damaged pickle can raise anything.
+            raise ChoiceDataError(
+                f"{str(fname)!r} is damaged, or does not hold saved results ({error!r}). Restore "
+                "a copy of it, or fit again."
+            ) from error
 
     def remove_data(self) -> None:
         """Drop the estimation sample. The summary, the tests and predictions on new data remain."""

@@ -42,12 +42,15 @@ class Factor(Expression):
         Whether a row's value depends on that row alone, as it must for new data.
     outside_labels : list or None
         For a response that names the chosen alternative, its label for "none of these", if any.
+    example : tuple or None
+        Where the user's own code is called: a few rows' inputs, and the values that it gave.
     """
 
     levels: list[Any] | None = None
     labels: dict[Any, list[Any] | None] = field(default_factory=dict)
     is_rowwise: bool = True
     outside_labels: list[Any] | None = None
+    example: tuple[Variables, Array] | None = None
 
     def series(self, variables: Variables, n_rows: int) -> pd.Series:
         """The factor as one column, which is what a response must be."""
@@ -135,6 +138,10 @@ class Factor(Expression):
                 "sorts. Compute it beforehand, as a column of the data."
             )
         self.is_rowwise = agrees(slice(1)) and agrees(slice(-1, None))
+        if any(callable(x) or hasattr(x, "__dict__") for x in self.names.values() if x is not np):
+            rows = np.linspace(0, len(value) - 1, 8).astype(int)
+            inputs = {name: columns.plain(variables[name], rows) for name in self.variables}
+            self.example = inputs, value[rows]
 
     def check_new(self, variables: Variables) -> None:
         """Refuse new data on which the expression would silently mean something else."""
@@ -144,6 +151,13 @@ class Factor(Expression):
                 "something else in new data. Use center() or standardize(), which remember the "
                 "estimation sample, or compute it as a column of both tables."
             )
+        if self.example is not None:
+            inputs, expected = self.example
+            if not _same(np.asarray(_unwrap(self.compute(inputs))), expected):
+                raise ChoiceDataError(
+                    f"{self.code!r} in the formula no longer gives what it gave at estimation. "
+                    "Restore your function, and the variables that it reads."
+                )
         for name, known in self.labels.items():
             labels = _labels(variables[name])
             if known is None and labels is not None:

@@ -3,6 +3,9 @@
 import ast
 import builtins
 import copy
+import types
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, NoReturn
 
 import numpy as np
@@ -19,11 +22,12 @@ ALWAYS_KNOWN["np"] = np
 ARRAYS = list | tuple | np.ndarray | pd.Series | pd.Index | pd.Categorical
 
 
-def parse(code: str) -> ast.expr:
-    """The expression's syntax tree."""
+def parse(code: str, columns: Iterable[Any] = ()) -> ast.expr:
+    """The expression's syntax tree. The ``columns`` help to explain one that has none."""
     try:
         return ast.parse(code, mode="eval").body
     except SyntaxError:
+        _refuse_odd_column(code, columns)
         raise ChoiceDataError(
             f"{code!r} in the formula is not a Python expression. For a column name with "
             f"spaces or symbols write Q({code.strip('` ')!r})."
@@ -46,7 +50,7 @@ def column_in(node: Any) -> Any:
 
 def resolve(code: str, frame: pd.DataFrame, namespace: Any) -> tuple[list[Any], dict[str, Any]]:
     """The columns that an expression reads, and the caller's objects that it uses."""
-    tree = parse(code)
+    tree = parse(code, frame.columns)
     nodes = list(ast.walk(tree))
     for each in nodes:
         _check_syntax(each, code, len(frame), is_whole=each is tree)
@@ -76,7 +80,30 @@ def _own_copy(name: str, value: Any, frame: pd.DataFrame, is_alone: bool) -> Any
         )
     if is_alone:
         no_such_column(name, frame, "the formula")
-    return copy.copy(value) if is_array or isinstance(value, dict | set) else value
+    return _frozen(value, {})
+
+
+def _frozen(value: Any, seen: dict[int, Any]) -> Any:
+    """A copy that later edits cannot reach. A script's function gets its own globals."""
+    if id(value) in seen or isinstance(value, type | types.ModuleType):
+        return seen.get(id(value), value)
+    if not isinstance(value, types.FunctionType):
+        with suppress(Exception):  # Some objects cannot be copied; `Factor.check_new` watches them.
+            return copy.deepcopy(value)
+        return value
+    if value.__globals__.get("__package__"):  # A library's.
+        return value
+    scope = dict(value.__globals__)
+    cells = tuple(types.CellType() for _ in value.__closure__ or ())
+    seen[id(value)] = frozen = types.FunctionType(value.__code__, scope, None, None, cells)
+    frozen.__defaults__ = _frozen(value.__defaults__, seen)
+    frozen.__kwdefaults__ = _frozen(value.__kwdefaults__, seen)
+    scope |= {name: _frozen(scope[name], seen) for name in value.__code__.co_names if name in scope}
+    for cell, original in zip(cells, value.__closure__ or (), strict=True):
+        with suppress(ValueError):  # It has no value yet.
+            cell.cell_contents = _frozen(original.cell_contents, seen)
+    frozen.__qualname__ = value.__qualname__
+    return frozen
 
 
 def _check_syntax(node: ast.AST, code: str, n_rows: int, is_whole: bool) -> None:
@@ -99,11 +126,16 @@ def _check_syntax(node: ast.AST, code: str, n_rows: int, is_whole: bool) -> None
             check_size({code: width}, n_rows)  # A spline builds all its columns at once.
 
 
-def _refuse_unknown(name: str, code: str, frame: pd.DataFrame, is_called: bool) -> NoReturn:
-    for column in map(str, frame.columns):
-        is_odd = not column.strip().isidentifier() and name in column
+def _refuse_odd_column(code: str, columns: Iterable[Any], word: str = "") -> None:
+    """Point to ``Q`` if the code, which patsy has respaced, holds a column that is no name."""
+    for column in sorted(map(str, columns), key=len, reverse=True):
+        is_odd = not column.strip().isidentifier() and word in column
         if is_odd and column.replace(" ", "") in code.replace(" ", ""):
             raise ChoiceDataError(f"To use the column {column!r} in a formula write Q({column!r}).")
+
+
+def _refuse_unknown(name: str, code: str, frame: pd.DataFrame, is_called: bool) -> NoReturn:
+    _refuse_odd_column(code, frame.columns, name)
     if is_called:
         advice = f"Write np.{name}." if hasattr(np, name) else did_you_mean(name, ALWAYS_KNOWN)
         advice = "For categories write C(...)." if name == "factor" else advice

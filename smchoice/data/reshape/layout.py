@@ -117,8 +117,8 @@ class Layout:
     def _split(self, names: list[Any]) -> dict[Any, Sources]:
         """Sort whole column names by the stub that is left without their alternative."""
         patterns = []
-        for label in sorted(self.labels, key=lambda label: -len(str(label))):
-            alt = self._spellings(label)[0]
+        spellings = [(label, alt) for label in self.labels for alt in self._spellings(label)]
+        for label, alt in sorted(spellings, key=lambda pair: -len(pair[1])):
             # Without a separator, "car" would be found in "career", and 1 in "x11".
             edge = r"(?<!\d)" if alt.isdigit() else r"(?<![^\W_])"
             shapes = [rf"(.*?[^\W_]){self.sep}{edge}{alt}[\])]?", rf"{alt}[\W_]+(.*[^\W_])[\])]?"]
