@@ -21,22 +21,27 @@ class Case:
         keywords = PANEL | self.keywords | keywords
         return getattr(smc, self.name).from_formula(formula, data, **keywords)
 
-    def fit(self, data, formula=FORMULA, **keywords):
+    def fit(self, data, formula=FORMULA, fit_keywords=(), **keywords):
         with warnings.catch_warnings():
             # On a small sample a fit may have doubts, which are not what these tests are about.
             warnings.simplefilter("ignore", smc.EstimationWarning)
-            return self.build(data, formula, **keywords).fit(**self.fit_keywords)
+            return self.build(data, formula, **keywords).fit(
+                **self.fit_keywords | dict(fit_keywords)
+            )
 
 
 CASES = [
     Case("ConditionalLogit"),
     Case("NestedLogit", {"alt": "alt", "nests": {"pair": [1, 2]}}),
     Case("MixedLogit", {"random": ["price"]}, simulation_error=0.1),
-    Case("LatentClassLogit", {"n_classes": 2}, {"n_starts": 4}),
+    Case("LatentClassLogit", {"n_classes": 2}, {"n_starts": 32}),
     Case("IndividualLogit"),
     Case("HierarchicalLogit", {"random": ["price"]}, simulation_error=0.3),
 ]
 LOGIT = CASES[0]
+
+
+NO_LIKELIHOOD = ["IndividualLogit", "HierarchicalLogit"]
 
 
 def every_model(*, but=()):

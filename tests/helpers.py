@@ -67,3 +67,20 @@ def assert_exact_derivatives(model, params, tolerance=1e-6, step=1e-5):
         np.testing.assert_allclose(exact(params), expected, atol=tolerance * np.abs(expected).max())
     np.testing.assert_allclose(model.score_obs(params).sum(0), model.score(params), atol=1e-8)
     assert model.loglikeobs(params).sum() == pytest.approx(model.loglike(params))
+
+
+def choose(data, utility, seed=0):
+    """The data with the choices that these utilities and Gumbel errors give."""
+    noisy = pd.Series(utility + np.random.default_rng(seed + 1).gumbel(size=len(data)), data.index)
+    return data.assign(choice=1 * (noisy == noisy.groupby([data.id, data.task]).transform("max")))
+
+
+def panel_with(tastes, n_tasks=10, n_alts=3, binary=(), seed=0):
+    """Choices by persons whose coefficients on x0, x1, ... are the rows of ``tastes``."""
+    tastes = np.asarray(tastes, float)
+    cells = np.indices((len(tastes), n_tasks, n_alts)).reshape(3, -1).T
+    data = pd.DataFrame(cells, columns=["id", "task", "alt"])
+    x = np.random.default_rng(seed).normal(size=(len(data), tastes.shape[1]))
+    x[:, binary] = x[:, binary] > 0
+    data = data.join(pd.DataFrame(x).add_prefix("x"))
+    return choose(data, (x * tastes[data.id]).sum(axis=1), seed)

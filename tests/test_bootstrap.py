@@ -15,7 +15,7 @@ may_fail = pytest.mark.filterwarnings("ignore:.*resamples have no maximum")
 
 def test_persons_are_drawn_whole():
     data = fitted("logit").model.choices
-    drawn = resample(data, False, np.random.default_rng(0))
+    drawn = resample(data, False, None, np.random.default_rng(0))
     copies = drawn.counts.reshape(-1, 8)
     assert (copies == copies[:, :1]).all()
     assert copies[:, 0].sum() == data.n_persons > drawn.n_persons

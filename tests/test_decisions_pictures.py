@@ -2,7 +2,7 @@ import sys
 
 import numpy as np
 import pytest
-from decision_models import every_model, fitted, market
+from decision_models import LOGNORMAL, MODELS, every_model, fitted, market
 from numpy.testing import assert_allclose
 
 import smchoice as smc
@@ -20,7 +20,10 @@ def test_pictures_show_their_tables(name):
     results, figure = fitted(name), Figure()
     first, second, third, fourth = figure.subplots(4)
     assert results.plot_coefficients(ax=first) is figure
-    assert_allclose(first.lines[-1].get_xdata(), results.params)
+    expected = results.params
+    if MODELS[name][1].get("random") == LOGNORMAL:
+        expected["price"] = -np.exp(expected["price"])
+    assert_allclose(first.lines[-1].get_xdata(), expected)
     assert results.plot_wtp("price", ax=second) is figure
     limits = np.array(second.collections[0].get_segments())[:, :, 0]
     assert_allclose(limits, results.wtp("price")[["lower", "upper"]])

@@ -178,7 +178,7 @@ def test_faulty_formulas(data, terms, message):
     mine = data.ram.to_numpy()
     names = {"mine": mine, "table": data, "scaled": lambda x: x * mine}
     with pytest.raises(smc.ChoiceDataError, match=message):
-        build(data, terms, eval_env=names)
+        build(data, terms, eval_env=names).fit()
 
 
 @pytest.mark.parametrize("response", ["I(answer == 'this')", "Q('my choice')", "C(choice)"])

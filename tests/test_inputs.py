@@ -63,7 +63,7 @@ def test_harmless_forms(form):
 def test_faults_in_estimation(form):
     change, keywords, message = form
     with pytest.raises(smc.ChoiceDataError, match=message):
-        LOGIT.build(change(study()), PLAIN_FORMULA, **keywords)
+        fit(change(study()), **keywords)
 
 
 @each(FAULTY_ROWS)
@@ -78,7 +78,7 @@ def test_faults_in_new_data(form):
 def test_every_model_refuses_the_same_faults(case):
     for change, keywords, message in (FAULTY_ROWS | FAULTY_SAMPLES).values():
         with pytest.raises(smc.ChoiceDataError, match=message):
-            case.build(change(study(12)), PLAIN_FORMULA, **keywords)
+            case.fit(change(study(12)), PLAIN_FORMULA, **keywords)
 
 
 @every_model()
@@ -202,7 +202,7 @@ def test_a_person_has_one_weight_and_one_cluster(case):
 
 
 def test_clusters_may_not_split_a_task_and_follow_their_index():
-    data = study().assign(town=lambda d: d.id % 7)
+    data = study().assign(town=lambda d: d.id % 27)
     model = LOGIT.build(data.sample(frac=1, random_state=0))
     with pytest.raises(smc.ChoiceDataError, match=r"'alt'.*splits"):
         model.fit(cov_kwds={"groups": "alt"})

@@ -175,4 +175,4 @@ def test_faulty_arrays(change, message):
     data = study()
     given = {"endog": data.choice, "exog": data[["price"]], "task": data.task, "person": data.id}
     with pytest.raises(smc.ChoiceDataError, match=message):
-        smc.ConditionalLogit(**given | change(data))
+        smc.ConditionalLogit(**given | change(data)).fit()

@@ -258,7 +258,8 @@ def test_classes_that_one_choice_each_cannot_identify():
     with pytest.warns(smc.EstimationWarning, match="no peak along"):
         found = build(data, 2, "choice ~ alt").fit()
     assert found.bse.isna().all()
-    assert found.class_summary()["se"].isna().all()
+    with pytest.warns(smc.EstimationWarning, match="NaN.*no peak along"):
+        assert found.class_summary()["se"].isna().all()
 
 
 def test_classes_that_coincide_are_named(data):
@@ -289,7 +290,7 @@ def test_missing_traits_are_handled_with_the_rest(data):
 )
 def test_bad_options(data, keywords, message):
     with pytest.raises(smc.ChoiceDataError, match=message):
-        build(data, **keywords)
+        build(data, **keywords).fit()
 
 
 def test_picture(data):

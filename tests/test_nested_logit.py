@@ -183,10 +183,10 @@ def test_outside_option_stands_alone():
 )
 def test_bad_nests(travel, keywords, message):
     with pytest.raises(smc.ChoiceDataError, match=message):
-        build(travel, **keywords)
+        build(travel, **keywords).fit()
 
 
 def test_nest_whose_members_never_meet(travel):
     label = travel["alt"].astype(str).mask((travel["alt"] == "bus") & (travel["id"] > 99), "coach")
     with pytest.raises(smc.IdentificationError, match="no task offers two"):
-        build(travel.assign(alt=label), nests={"road": ["bus", "coach"]})
+        build(travel.assign(alt=label), nests={"road": ["bus", "coach"]}).fit()

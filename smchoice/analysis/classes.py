@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from smchoice.analysis.tastes import Tastes
+from smchoice.analysis.tastes import Population, Tastes
 from smchoice.arrays import Array
 from smchoice.data.choice_data import ChoiceData
 from smchoice.estimation.latent_class import log_priors, sequence_loglikes
 
 
 @dataclass(frozen=True)
-class ClassTastes:
+class ClassTastes(Population):
     """A population with one taste a class.
 
     Attributes
@@ -35,9 +35,13 @@ class ClassTastes:
     def tastes(self, data: ChoiceData) -> Tastes:
         return Tastes(self.beta.T[None], np.exp(log_priors(self.gamma, self.traits(data))))
 
-    def conditional(self, data: ChoiceData, persons: Array) -> Tastes:
-        traits = self.traits(data)
-        prior = log_priors(self.gamma, traits if len(traits) == 1 else traits[persons])
+    def conditional(
+        self, data: ChoiceData, persons: Array, now: ChoiceData | None = None
+    ) -> Tastes:
+        traits = self.traits(data if now is None else now)
+        prior = log_priors(
+            self.gamma, traits[persons] if now is None and len(traits) > 1 else traits
+        )
         if not np.array_equal(persons, np.arange(data.n_persons)):
             data = data.take_persons(persons)
         joint = prior + sequence_loglikes(data, self.beta)

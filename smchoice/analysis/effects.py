@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from smchoice.analysis.market import describes_person
 from smchoice.analysis.scenario import Change, Scenario
 from smchoice.analysis.tastes import Population
 from smchoice.analysis.variables import Variable, variables_of
@@ -44,12 +43,15 @@ class Response:
     changing: pd.Index
     positions: list[int] | None
 
-    def effects(self, population: Population, relative: bool = False) -> Array:
+    def effects(
+        self, population: Population, relative: bool = False, of_logs: bool = False
+    ) -> Array:
         """The change in shares, of shape (levels, responding products, changing products).
 
-        With ``relative`` it is a proportion of the share at the starting point.
+        With ``relative`` it is a proportion of the share at the starting point. With ``of_logs``
+        it is the average change in each task's log-probability.
         """
-        shares = self.scenario.shares(population, self.changes)
+        shares = self.scenario.shares(population, self.changes, of_logs)
         shares = shares.reshape(len(self.changing), -1, shares.shape[-1]).transpose(1, 2, 0)
         effects = (shares[1:] - shares[:1]) / self.step
         if not relative:
@@ -78,7 +80,7 @@ def _groups(scenario: Scenario, is_shared: bool) -> dict[int, Array]:
 def _is_shared(model: Any, scenario: Scenario, name: Any) -> bool:
     """Whether the variable changes for all of a task's products at once."""
     has_one_good = len(np.unique(scenario.products[scenario.goods])) == 1
-    return name in model._also_needed or (describes_person(model, name) and not has_one_good)
+    return name in model._also_needed or (name in model.census.of_tasks and not has_one_good)
 
 
 def _setting(variable: Variable, value: Any) -> tuple[Array, pd.DataFrame | None]:
@@ -164,7 +166,7 @@ def at_means(model: Any, scenario: Scenario, dummy: bool) -> Scenario:
     for name in variables_of(model):
         variable = Variable(model, data, name, dummy)
         if variable.levels is None and name != model.roles.alt:
-            groups = scenario.products[goods] * (not describes_person(model, name))
+            groups = scenario.products[goods] * (name not in model.census.of_tasks)
             means = _means(variable.numbers[None], groups, weights)[0]
             values = np.full(len(frame), np.nan)
             values[data.source[goods]] = means[groups]

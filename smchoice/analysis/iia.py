@@ -9,17 +9,19 @@ import pandas as pd
 from smchoice.analysis.comparison import chi2_test
 from smchoice.arrays import Array
 from smchoice.data.choice_data import ChoiceData
-from smchoice.errors import ChoiceDataError, check_option
+from smchoice.data.text import position_of
+from smchoice.errors import ChoiceDataError
+from smchoice.estimation.covariance import SANDWICHES, covariance
+from smchoice.estimation.likelihood import Evaluation
 from smchoice.estimation.logit import fit_logit
 
 
-def _without(data: ChoiceData, drop: list[Any]) -> ChoiceData:
-    """The data less these alternatives, and less the tasks in which one of them was chosen."""
+def _without(data: ChoiceData, drop: list[Any]) -> tuple[ChoiceData, Array]:
+    """The data less these alternatives and the tasks in which one was chosen; the tasks left."""
     if data.alts is None or data.alt_labels is None:
         raise ChoiceDataError("To drop alternatives they need labels: fit with alt=.")
-    for label in drop:
-        check_option("drop", label, data.alt_labels)
-    is_dropped = data.alt_labels.isin(drop)
+    dropped = [position_of("drop", label, data.alt_labels) for label in drop]
+    is_dropped = np.isin(np.arange(len(data.alt_labels)), dropped)
     tasks = np.flatnonzero(~is_dropped[data.alts[data.choices]])
     if not len(tasks) or not 0 < is_dropped.sum() <= len(is_dropped) - 2:
         raise ChoiceDataError("Drop at least one alternative, and keep at least two.")
@@ -35,7 +37,7 @@ def _without(data: ChoiceData, drop: list[Any]) -> ChoiceData:
         is_outside=data.is_outside[keep],
         alts=data.alts[keep],
         source=data.source[keep],
-    )
+    ), tasks
 
 
 def _identified(x: Array) -> list[int]:
@@ -48,13 +50,15 @@ def _identified(x: Array) -> list[int]:
     return kept
 
 
-def hausman_mcfadden(data: ChoiceData, names: list[str], drop: list[Any]) -> pd.Series:
+def hausman_mcfadden(
+    data: ChoiceData, names: list[str], drop: list[Any], cov_type: str, clusters: Array | None
+) -> pd.Series:
     """``d' (V_subset - V_full)^-1 d``, with ``d`` the difference between the two estimates.
 
     The subset identifies only some combinations of the coefficients (without the base
     alternative, only differences between constants), and those are what is compared.
     """
-    subset = _without(data, drop)
+    subset, tasks = _without(data, drop)
     x = subset.relative.T[np.repeat(subset.task_weights > 0, subset.set_sizes)] / data.scales
     kept = _identified(x)
     if not kept:
@@ -66,6 +70,17 @@ def hausman_mcfadden(data: ChoiceData, names: list[str], drop: list[Any]) -> pd.
     difference = part.params - combinations @ full.params
     cov = np.linalg.inv(-part.evaluation.hessian)
     cov -= combinations @ np.linalg.solve(-full.evaluation.hessian, combinations.T)
+    if cov_type in SANDWICHES:
+        # Neither estimate is then efficient, so take each task's influence on their difference.
+        influence = -combinations @ np.linalg.solve(
+            -full.evaluation.hessian, full.evaluation.score_obs.T
+        )
+        influence[:, tasks] += np.linalg.solve(
+            -part.evaluation.hessian, part.evaluation.score_obs.T
+        )
+        identity, weights = np.eye(len(kept)), full.evaluation.weights
+        at = Evaluation(weights, full.evaluation.loglikeobs, influence.T, -identity)
+        cov = covariance(cov_type, at, identity, weights, clusters).matrix
     values, axes = np.linalg.eigh(cov)
     counts = np.abs(values) > 1e-9 * np.abs(values).max()
     return chi2_test(np.sum((difference @ axes)[counts] ** 2 / values[counts]), counts.sum())

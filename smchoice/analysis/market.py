@@ -8,11 +8,12 @@ import pandas as pd
 
 from smchoice.analysis.scenario import Scenario
 from smchoice.analysis.variables import variables_of
-from smchoice.arrays import Array, segment_sum, spread, varies_within
+from smchoice.arrays import Array, segment_sum, spread
 from smchoice.data import columns
 from smchoice.data.arrays import exog_frame
 from smchoice.data.choice_data import OUTSIDE, ChoiceData, Roles
 from smchoice.data.read import read_choices
+from smchoice.data.text import locate
 from smchoice.errors import ChoiceDataError, a_few
 
 MAX_ROWS = 20_000_000
@@ -57,7 +58,8 @@ def _segments(data: ChoiceData, by: Any) -> tuple[Array, pd.Index | None]:
     if by is None:
         return np.zeros(data.n_tasks, int), None
     if isinstance(by, pd.Series):
-        values = by.reindex(data.person_ids) if by.index.is_unique else None
+        found = locate(data.person_ids, by.index)
+        values = by.iloc[found] if by.index.is_unique and (found >= 0).all() else None
         if values is None or values.isna().any():
             raise ChoiceDataError(
                 f"A Series for by= needs one value for each {data.person_ids.name!r}, with those "
@@ -73,22 +75,6 @@ def _segments(data: ChoiceData, by: Any) -> tuple[Array, pd.Index | None]:
     return codes.ravel(), pd.MultiIndex.from_arrays(levels)
 
 
-def describes_person(model: Any, name: Any) -> bool:
-    """Whether a variable is the same for all alternatives, as income is."""
-    if name in model._also_needed:
-        return True
-    if model._choices is None:
-        return False
-    sample = model.choices
-    is_good = ~sample.is_outside
-    starts = np.unique(np.append(0, np.cumsum(is_good))[sample.task_starts])
-    if (np.diff(starts) == 1).all():
-        # Against the outside option alone, only a person's other tasks can tell.
-        starts = np.unique(np.append(0, np.cumsum(is_good))[sample.person_rows])
-    codes, _ = pd.factorize(sample.frame[name].iloc[sample.source[is_good]])
-    return not varies_within(codes, starts).any()
-
-
 def person_weights(data: ChoiceData) -> Array:
     """Each person's weight, divided among that person's tasks, so that many do not count more."""
     return data.task_weights / spread(np.diff(data.person_starts), data.person_starts)
@@ -101,7 +87,12 @@ def _offer(model: Any, market: pd.DataFrame, past: ChoiceData | None, by: Any) -
     needed = variables_of(model)
     absent = [name for name in needed if name not in market.columns]
     for name in absent:
-        if absent == needed or not describes_person(model, name):
+        if name in model.census.of_tasks and name not in model.census.of_persons:
+            raise ChoiceDataError(
+                f"The market has no column {name!r}. It varies within persons, so it describes "
+                "the situation and cannot be taken from the estimation sample. Add it."
+            )
+        if absent == needed or name not in model.census.of_persons:
             columns.no_such_column(name, market, "the market's products")
     _check_complete(market, labels, [name for name in needed if name not in absent], model.roles)
 
@@ -146,9 +137,9 @@ def _offer(model: Any, market: pd.DataFrame, past: ChoiceData | None, by: Any) -
 
 def _has_alts(model: Any, market: pd.DataFrame) -> bool:
     """Whether the products' alternatives are known. A model that needs them will say so."""
-    if model.roles.alt is None or model.roles.alt in market.columns or model._choices is None:
+    if model.roles.alt is None or model.roles.alt in market.columns:
         return model.roles.alt is not None
-    return bool(market.index.to_flat_index().isin(model.choices.alt_labels).any())
+    return bool((locate(market.index.to_flat_index(), model.census.alt_labels) >= 0).any())
 
 
 def _products(model: Any, market: pd.DataFrame) -> tuple[pd.DataFrame, pd.Index]:
@@ -189,7 +180,7 @@ def _is_named(sample: ChoiceData, ids: pd.Series) -> Array:
     """Which persons a market is for: the one that it names, or else all."""
     if ids.nunique() != 1:
         return np.ones(sample.n_persons, bool)
-    is_named = sample.person_ids.isin(ids)
+    is_named = np.isin(np.arange(sample.n_persons), locate(ids.unique(), sample.person_ids))
     if not is_named.any():
         raise ChoiceDataError(
             f"The market is for {ids.name} {a_few(ids.unique())}, who has no past choices. Drop "

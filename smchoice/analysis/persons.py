@@ -4,21 +4,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from smchoice.analysis.tastes import Population, person_blocks
+from smchoice.analysis.tastes import Population, moments, person_blocks
 from smchoice.arrays import Array
 from smchoice.data.choice_data import ChoiceData
 from smchoice.parallel import in_threads
-
-
-def moments(values: Array, weights: Array) -> tuple[Array, Array]:
-    """Weighted means and standard deviations of (persons, variables, tastes) over tastes."""
-    # Measured from the heaviest taste, a fixed coefficient keeps its value and an sd of zero.
-    heaviest = np.take_along_axis(values, weights.argmax(axis=1)[: len(values), None, None], axis=2)
-    deviation = values - heaviest
-    shift = (deviation @ weights[:, :, None])[..., 0]
-    deviation *= deviation
-    variance = (deviation @ weights[:, :, None])[..., 0] - shift**2
-    return heaviest[..., 0] + shift, np.sqrt(variance.clip(0))
 
 
 def quantiles(values: Array, weights: Array, levels: Sequence[float]) -> Array:

@@ -9,6 +9,7 @@ from smchoice.analysis.tastes import Population, Tastes, person_blocks
 from smchoice.arrays import Array, segment_max, segment_sum, spread
 from smchoice.data.choice_data import ChoiceData
 from smchoice.data.sample import unit_weights
+from smchoice.data.text import locate
 from smchoice.errors import ChoiceDataError, a_few
 from smchoice.parallel import in_threads
 
@@ -37,7 +38,7 @@ def match_persons(data: ChoiceData, past: ChoiceData) -> Array:
         raise ChoiceDataError(
             "conditional=True needs to know who chooses: fit with person=, and keep that column."
         )
-    positions = past.person_ids.get_indexer(data.person_ids)
+    positions = locate(data.person_ids, past.person_ids)
     if (positions < 0).any():
         raise ChoiceDataError(
             f"conditional=True needs past choices, and the fit has none for {data.roles.person} "
@@ -64,8 +65,8 @@ def by_block(
     def conditionally(persons: Array) -> Result:
         ends = [persons[0], persons[-1] + 1]
         tasks, rows = slice(*data.person_starts[ends]), slice(*data.person_rows[ends])
-        tastes = population.conditional(past, positions[persons])
-        return work(Block(data.take_persons(persons), tasks, rows, tastes))
+        own = data.take_persons(persons)
+        return work(Block(own, tasks, rows, population.conditional(past, positions[persons], own)))
 
     return list(in_threads(conditionally, person_blocks(data, population.size)))
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from smchoice.analysis.prediction import Block, by_block, is_costly
+from smchoice.analysis.prediction import Block, by_block, is_costly, match_persons
 from smchoice.analysis.tastes import Population, Tastes
 from smchoice.arrays import Array, segment_sum, spread
 from smchoice.data.choice_data import ChoiceData
@@ -99,18 +99,27 @@ class Scenario:
         """The rows that have attributes: all but the outside option's."""
         return np.flatnonzero(~self.data.is_outside)
 
-    def shares(self, population: Population, changes: Sequence[Change] = (NO_CHANGE,)) -> Array:
+    def shares(
+        self,
+        population: Population,
+        changes: Sequence[Change] = (NO_CHANGE,),
+        of_logs: bool = False,
+    ) -> Array:
         """Average probabilities, of shape (changes, segments, products).
 
-        The average is over persons and over their tastes, never at the average taste.
+        The average is over persons and over their tastes, never at the average taste. With
+        ``of_logs`` it is that of the probabilities' logarithms, where the product is offered.
         """
         starts, size = self.data.task_starts, self.shape[0] * self.shape[1]
         cells = spread(self.segments, starts) * self.shape[1] + self.products
         weights = spread(self.task_shares, starts)
+        if of_logs:
+            weights = weights / np.bincount(cells, weights)[cells].clip(1e-300)
 
         def work(block: Block) -> Array:
             where, weight = cells[block.rows], weights[block.rows]
             found = self._probabilities(population, block, changes)
+            found = (np.log(values.clip(1e-300)) for values in found) if of_logs else found
             return np.array([np.bincount(where, weight * values, size) for values in found])
 
         found = np.sum(by_block(work, population, self.data, self.past), axis=0)
@@ -132,6 +141,9 @@ class Scenario:
             data = replace(block.data, x=change.design(block)) if change.rows.size else block.data
             if change.frame is not None and self.past is None:
                 tastes = population.tastes(replace(data, frame=change.frame))
+            elif change.frame is not None and self.past is not None:
+                now = replace(data, frame=change.frame)
+                tastes = population.conditional(self.past, match_persons(now, self.past), now)
             yield tastes.probabilities(data)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +28,17 @@ def logit_rule(data: ChoiceData, beta: Array, weights: Array, logsums: bool) -> 
     by_task = weights.T if len(weights) == 1 else spread(weights.T, data.person_starts)
     by_row = weights.T if len(weights) == 1 else spread(by_task, data.task_starts)
     return (probability * by_row).sum(axis=0), (logsum * by_task).sum(axis=0)
+
+
+def moments(values: Array, weights: Array) -> tuple[Array, Array]:
+    """Weighted means and standard deviations of (persons, variables, tastes) over tastes."""
+    # Measured from the heaviest taste, a fixed coefficient keeps its value and an sd of zero.
+    heaviest = np.take_along_axis(values, weights.argmax(axis=1)[: len(values), None, None], axis=2)
+    deviation = values - heaviest
+    shift = (deviation @ weights[:, :, None])[..., 0]
+    deviation *= deviation
+    variance = (deviation @ weights[:, :, None])[..., 0] - shift**2
+    return heaviest[..., 0] + shift, np.sqrt(variance.clip(0))
 
 
 @dataclass(frozen=True)
@@ -60,28 +71,52 @@ class Tastes:
         return self.rule(data, self.beta, self.weights, False)[0]
 
 
-class Population(Protocol):
+class Population:
     """A model at given parameters."""
 
-    @property
-    def size(self) -> int:
-        """About how many tastes `conditional` gives for a person."""
+    size: int  # About how many tastes `conditional` gives for a person.
 
     def tastes(self, data: ChoiceData) -> Tastes:
         """The tastes of the persons in ``data``, before their choices are known."""
+        raise NotImplementedError
 
-    def conditional(self, data: ChoiceData, persons: Array) -> Tastes:
-        """The tastes of these persons in ``data``, given their choices."""
+    def conditional(
+        self, data: ChoiceData, persons: Array, now: ChoiceData | None = None
+    ) -> Tastes:
+        """The tastes of these persons in ``data``, given their choices.
+
+        ``now`` holds the same persons' new data, whose traits replace those in ``data``.
+        """
+        raise NotImplementedError
 
     def money(self, k: int) -> str:
         """How the marginal utility of column ``k`` varies, which decides if one can divide by it.
 
         "fixed"; "away from zero", so that its reciprocal has a mean; or "near zero".
         """
+        raise NotImplementedError
+
+    def for_ratios(self, k: int) -> "Population":
+        """The same, with draws that reach the tails of a ratio to coefficient ``k``."""
+        return self
+
+    def in_detail(self) -> "Population":
+        """The same with very many draws, for one precise value of a quantile."""
+        return self
+
+    def pair(self, data: ChoiceData, k: int, m: int, for_mean: bool) -> tuple[Array, Array]:
+        """Coefficients ``k`` and ``m`` alone, and weights; ``for_mean`` of the ratio of the two."""
+        tastes = self.tastes(data)
+        return tastes.coefficients[:, [k, m]], tastes.weights
+
+    def moments(self, data: ChoiceData) -> tuple[Array, Array]:
+        """The coefficients' means and standard deviations, with a row a person or one for all."""
+        tastes = self.tastes(data)
+        return moments(tastes.coefficients, tastes.weights)
 
 
 @dataclass(frozen=True)
-class CommonTastes:
+class CommonTastes(Population):
     """A population in which everyone has the same coefficients."""
 
     coefficients: Array
@@ -92,7 +127,7 @@ class CommonTastes:
     def tastes(self, data: ChoiceData) -> Tastes:
         return Tastes(self.coefficients[None, :, None], np.ones((1, 1)), self.rule, self.price)
 
-    def conditional(self, data: ChoiceData, persons: Array) -> Tastes:
+    def conditional(self, data: ChoiceData, persons: Array, now: Any = None) -> Tastes:
         return self.tastes(data)
 
     def money(self, k: int) -> str:

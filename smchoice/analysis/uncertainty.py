@@ -1,13 +1,15 @@
 """Carrying the uncertainty of the parameters over to anything computed from them."""
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special, stats
 
 from smchoice.arrays import Array
-from smchoice.errors import check_alpha
+from smchoice.errors import check_alpha, warn
+from smchoice.estimation.conclusion import Unestimated
 from smchoice.parallel import in_threads
 from smchoice.quasi_random import sobol
 
@@ -22,7 +24,11 @@ def covariance_root(cov: Array) -> Array:
 
 
 def delta_method(
-    function: Callable[[Array], Array], params: Array, cov: Array, one_sided: bool = False
+    function: Callable[[Array], Array],
+    params: Array,
+    cov: Array,
+    one_sided: bool = False,
+    is_quantile: bool = False,
 ) -> tuple[Array, Array]:
     """The function's value and its standard error, by central differences.
 
@@ -31,7 +37,10 @@ def delta_method(
     """
     value = np.asarray(function(params), dtype=float)
     unknown = np.isnan(np.diag(cov))
-    step = 1e-4 if one_sided else 1e-3  # In standard errors.
+    # In standard errors. A quantile of a ratio jumps a rank whenever a draw's divisor passes
+    # zero, so its step must be long enough for many to pass.
+    one_sided &= not is_quantile
+    step = 0.3 if is_quantile else 1e-4 if one_sided else 1e-3
 
     def slope(direction: Array) -> Array:
         if one_sided:
@@ -66,10 +75,12 @@ def _table(*values: Array) -> pd.DataFrame:
     return pd.DataFrame(dict(zip(names, map(np.ravel, values), strict=True)))
 
 
-def normal_table(value: Array, se: Array, alpha: float, is_share: bool = False) -> pd.DataFrame:
+def normal_table(
+    value: Array, se: Array, alpha: float, is_share: bool = False, reference: Any = stats.norm
+) -> pd.DataFrame:
     """Estimates with normal intervals; for shares, on the log-odds scale, so within (0, 1)."""
     check_alpha(alpha)
-    margin = stats.norm.isf(alpha / 2) * se
+    margin = reference.isf(alpha / 2) * se
     if not is_share:
         return _table(value, se, value - margin, value + margin)
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -85,3 +96,30 @@ def draws_table(value: Array, draws: Iterable[Array], alpha: float) -> pd.DataFr
     with np.errstate(invalid="ignore"):
         lower, upper = np.quantile(values, [alpha / 2, 1 - alpha / 2], axis=0)
         return _table(value, values.std(axis=0, ddof=1), lower, upper)
+
+
+def recentred(table: pd.DataFrame, value: Array) -> pd.DataFrame:
+    """The table moved to a more precise value of its estimates."""
+    shift = np.ravel(value) - table["estimate"].to_numpy()
+    return table.assign(**{name: table[name] + shift for name in ("estimate", "lower", "upper")})
+
+
+def depends_on(
+    function: Callable[[Array], Array], params: Array, unestimated: list[Unestimated], size: Any
+) -> Any:
+    """Which of a function's values move along a direction that is not estimated; warns why.
+
+    A value counts as known if it moves by under a thousandth of itself and of its ``size``.
+    """
+    is_unknown: Any = False
+    for reason in dict.fromkeys(reason for _, reason in unestimated):
+        moves: Any = False
+        for direction in (each.direction for each in unestimated if each.reason == reason):
+            up, down = (np.asarray(function(params + h * direction)) for h in (1e-3, -1e-3))
+            middle = np.abs(up + down) / 2
+            floor = size(middle) + 1e-5 * np.nanmax(middle, initial=0)
+            moves = moves | (np.abs(up - down) / 2e-3 > 1e-3 * (middle + floor))
+        if np.any(moves):
+            warn(f"Values that depend on what the fit could not estimate are NaN. {reason}")
+        is_unknown = is_unknown | moves
+    return is_unknown

@@ -15,8 +15,6 @@ from smchoice.data.formula import NotFinite
 from smchoice.data.formula.factors import Levels
 from smchoice.errors import ChoiceDataError, a_few, did_you_mean
 
-MAX_LEVELS = 30  # A number with more values than this is continuous, even if only cut into steps.
-
 
 def variables_of(model: Any) -> list[Any]:
     """The columns of the data on which the model's probabilities depend."""
@@ -66,11 +64,7 @@ class Variable:
         for factor in factors:
             if factor.levels is not None and set(map(str, seen)) <= set(map(str, factor.levels)):
                 return self._base_first(factor.code, factor.levels)
-        sample = self.model._choices or self.data
-        values = columns.plain(sample.frame[self.name], sample.source[~sample.is_outside])
-        if is_number and (not factors or values.nunique() > MAX_LEVELS):
-            return None
-        return columns.as_labels(values)[1].tolist()
+        return self.model.census.values.get(self.name)
 
     def _base_first(self, code: str, levels: list[Any]) -> list[Any]:
         if code not in [term.name for term in self.model.design.terms]:

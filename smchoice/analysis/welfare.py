@@ -86,7 +86,8 @@ class SurplusChange:
     def __call__(self, population: Population) -> Array:
         """The change in each segment."""
         if not self.has_mean:
-            return self._median(population)
+            return self.median(population)
+        population = population.for_ratios(int(self.columns[0]))
         change = self._surplus(population, self.after) - self._surplus(population, self.before)
         return np.bincount(self.before.segments, self.before.task_shares * change)
 
@@ -102,8 +103,9 @@ class SurplusChange:
 
         return np.concatenate(by_block(work, population, scenario.data, scenario.past))
 
-    def _median(self, population: Population) -> Array:
-        before, after = (self._pairs(population, s) for s in (self.before, self.after))
+    def median(self, population: Population, n_pairs: int = N_PAIRS) -> Array:
+        """The median change in each segment, over about so many pairs of a task and a taste."""
+        before, after = (self._pairs(population, s, n_pairs) for s in (self.before, self.after))
         segments = self.before.segments[before[0].astype(int)]
         with np.errstate(divide="ignore", invalid="ignore"):
             change = np.where(after[2] == before[2], 0, (after[2] - before[2]) / before[3])
@@ -115,7 +117,7 @@ class SurplusChange:
             ]
         )
 
-    def _pairs(self, population: Population, scenario: Scenario) -> Array:
+    def _pairs(self, population: Population, scenario: Scenario, n_pairs: int) -> Array:
         """For pairs of a task and a taste: the task, the weight, the log-sum and money's utility.
 
         With many tasks, each gets a few of the tastes in turn.
@@ -124,7 +126,7 @@ class SurplusChange:
         def work(block: Block) -> Array:
             data, tastes = block.data, block.tastes
             n_tastes = tastes.weights.shape[1]
-            each = min(n_tastes, max(N_PAIRS // scenario.data.n_tasks, 1))
+            each = min(n_tastes, max(n_pairs // scenario.data.n_tasks, 1))
             each = n_tastes if n_tastes <= FEW_TASTES else each
             tasks = np.repeat(np.arange(data.n_tasks), each)
             which = (block.tasks.start * each + np.arange(len(tasks))) % n_tastes

@@ -73,7 +73,7 @@ def quantiles(values: Array, weights: Array, levels: Sequence[float], smooth: bo
         ranks = (below[:, :-1] < level).sum(axis=1)
         row[:] = values[np.arange(len(values)), ranks]
         if smooth:
-            width = 0.1 * min(level, 1 - level)
+            width = min(level, 1 - level) * (0.1 if len(weights) < 2**16 else 0.01)
             window = np.diff(((below - level) / width).clip(-1, 1), axis=1, prepend=-1) / 2
             with np.errstate(invalid="ignore"):
                 row += np.where(window > 0, window * (values - row[:, None]), 0).sum(axis=1)
@@ -85,7 +85,8 @@ class WillingnessToPay:
 
     def __init__(self, model: Any, price: Any):
         self.column, self.slope = money_column(model, price)
-        self.names = [name for k, name in enumerate(model.design.names) if k != self.column]
+        self.others = [k for k in range(len(model.design.names)) if k != self.column]
+        self.names, self._price = [model.design.names[k] for k in self.others], model._price
         if not self.names:
             raise ChoiceDataError(f"The model has nothing but {price!r}, so nothing to pay for.")
         # Tastes need the sample only where they depend on the persons' variables.
@@ -97,28 +98,36 @@ class WillingnessToPay:
 
     def has_mean(self, population: Population) -> bool:
         """Whether the mean exists. It does not if the denominator comes near zero."""
-        is_parameter = population.tastes(self._sample).price == self.column
+        is_parameter = self._price == self.column
         return is_parameter or population.money(self.column) != "near zero"
 
-    def distribution(self, population: Population) -> tuple[Array, Array]:
-        """The values, of shape (attributes, tastes), and the tastes' weights."""
-        tastes = population.tastes(self._sample)
-        if tastes.price == self.column:
-            values = tastes.coefficients
-        else:
-            with np.errstate(divide="ignore", invalid="ignore"):
-                values = tastes.beta / (-self.slope * tastes.beta[:, [self.column]])
-        values, weights = np.delete(values, self.column, axis=1), tastes.weights
-        if len(values) > 1 or len(weights) > 1:
+    def distribution(
+        self, population: Population, k: int, for_mean: bool = False
+    ) -> tuple[Array, Array]:
+        """The values for column ``k``, and their weights."""
+        price = self._price
+        # In willingness-to-pay space the scale cancels, and the price's own value is -1.
+        pair = [k if k != price else self.column, self.column if self.column != price else k]
+        both, weights = population.pair(self._sample, *pair, for_mean)
+        top, bottom = (-1 if m == price else both[:, n] for n, m in enumerate([k, self.column]))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            values = top / (-self.slope * bottom)
+        if len(weights) > 1:
             persons = segment_sum(person_weights(self._sample), self._sample.person_starts)
-            weights = weights * (persons / persons.sum())[:, None]
-        return np.hstack(list(values)), weights.sum(axis=0) if len(values) == 1 else weights.ravel()
+            weights = persons @ weights / persons.sum()
+        return values.ravel(), weights.ravel()
 
     def statistics(self, population: Population, which: Sequence[float | str]) -> Array:
         """Quantiles, or "mean", of shape (statistics, attributes)."""
-        values, weights = self.distribution(population)
-        if len(weights) == 1:
-            return np.tile(values[:, 0], (len(which), 1))
         levels = [level for level in which if not isinstance(level, str)]
-        found = iter(quantiles(values, weights, levels, len(weights) > FEW_TASTES))
-        return np.array([values @ weights if k == "mean" else next(found) for k in which])
+        table = np.empty((len(which), len(self.others)))
+        is_mean = np.array([level == "mean" for level in which])
+        for column, k in zip(table.T, self.others, strict=True):
+            if levels:
+                values, weights = self.distribution(population, k)
+                column[~is_mean] = quantiles(
+                    values[None], weights, levels, len(weights) > FEW_TASTES
+                )[:, 0]
+            if is_mean.any():
+                column[is_mean] = np.dot(*self.distribution(population, k, for_mean=True))
+        return table

@@ -129,7 +129,8 @@ class ChoiceData:
     def scales(self) -> Array:
         """How much each column typically differs between alternatives: its natural unit."""
         n_rivals = max(self.n_rows - self.n_tasks, 1)
-        return np.sqrt(np.einsum("kr,kr->k", self.relative, self.relative) / n_rivals)
+        scales = np.sqrt(np.einsum("kr,kr->k", self.relative, self.relative) / n_rivals)
+        return np.where(scales > 0, scales, 1.0)  # A constraint may fix a column that never does.
 
     @cached_property
     def gram(self) -> Array:

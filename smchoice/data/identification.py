@@ -21,13 +21,16 @@ def informative_rows(data: ChoiceData) -> Array:
     return data.relative[:, spread(has_weight, data.task_starts)]
 
 
-def dependent_columns(gram: Array, noise: Array | float = 0.0) -> Array:
-    """Which columns, none of them zero, take part in a linear dependence.
+def dependent_columns(gram: Array, noise: Array | float = 0.0, basis: Array | None = None) -> Array:
+    """Which columns take part in a linear dependence, in a direction that ``basis`` spans.
 
     ``noise`` is the share of each column that is rounding error.
     """
     size = np.sqrt(np.diag(gram))
-    values, vectors = np.linalg.eigh(gram / np.outer(size, size))
+    size[size == 0] = 1
+    allowed = np.eye(len(gram)) if basis is None else np.linalg.qr(basis * size[:, None])[0]
+    values, vectors = np.linalg.eigh(allowed.T @ (gram / np.outer(size, size)) @ allowed)
+    vectors = allowed @ vectors
     is_null = values < SINGULAR + np.sum((vectors.T * noise) ** 2, axis=1)
     return np.linalg.norm(vectors[:, is_null], axis=1) > 1e-4
 
@@ -36,8 +39,8 @@ def _peaks(x: Array) -> Array:
     return np.maximum(x.max(axis=1, initial=0), -x.min(axis=1, initial=0))
 
 
-def check_identified(data: ChoiceData, names: list[str]) -> None:
-    """Refuse columns that are constant within tasks, or collinear within tasks."""
+def check_magnitudes(data: ChoiceData, names: list[str]) -> None:
+    """Refuse columns whose coefficients' variances floating point could not hold."""
     labels, level = np.array(names, dtype=object), _peaks(data.x)
     is_extreme = (level > MAX_VALUE) | ((level > 0) & (level < 1 / MAX_VALUE))
     if is_extreme.any():
@@ -45,27 +48,49 @@ def check_identified(data: ChoiceData, names: list[str]) -> None:
             f"{a_few(labels[is_extreme])}: values of about {level[is_extreme][0]:.0e} are past the "
             f"limits of {1 / MAX_VALUE:.0e} and {MAX_VALUE:.0e}. Change the units."
         )
-    if (level == 0).any():
-        raise IdentificationError(
-            f"{a_few(labels[level == 0])}: zero in every row in use, so there is nothing to "
-            "estimate from. Typically a level, or a combination of levels, is never offered. "
-            "Merge it with another, or write the columns that you want one by one, as in "
-            "I((alt == 'bus') * time). ('None' rows count as zeros: the intercept stands for them.)"
-        )
+
+
+def check_identified(data: ChoiceData, names: list[str], basis: Array | None = None) -> None:
+    """Refuse columns that are constant or collinear within tasks, unless constraints make up.
+
+    ``basis`` spans the directions that the constraints allow.
+    """
+    labels, level = np.array(names, dtype=object), _peaks(data.x)
     differences = informative_rows(data)
     # Arithmetic in a formula can leave differences in the last digits alone.
-    noise = ROUNDING * level / np.maximum(_peaks(differences), ROUNDING * level)
-    if (noise >= 1).any():
-        raise IdentificationError(_explain_constant(data, list(labels[noise >= 1])))
-    dependent = dependent_columns(differences @ differences.T, noise)
-    if dependent.any():
-        culprits = list(labels[dependent])
-        advice = " (write 0 + in the formula for the intercept)" if "Intercept" in culprits else ""
+    noise = ROUNDING * level / np.maximum(_peaks(differences), ROUNDING * level).clip(1e-300)
+    varies = (noise < 1) & (level > 0)
+    gram = differences @ differences.T * np.outer(varies, varies)
+    is_free = basis is None or basis.shape[0] == basis.shape[1]
+    dependent = dependent_columns(gram, noise * varies, None if is_free else basis)
+    if (dependent & (level == 0)).any():
         raise IdentificationError(
-            f"{a_few(culprits, 20)} are collinear within tasks: one is a combination of the "
-            f"others, so their effects cannot be told apart. Leave one out{advice}. A full set of "
-            "dummies needs a base level; a variable far from zero may need center()."
+            f"{a_few(labels[dependent & (level == 0)])}: zero in every row in use, so there is "
+            "nothing to estimate from. Typically a level, or a combination of levels, is never "
+            "offered. Merge it with another, or write the columns that you want one by one, as in "
+            "I((alt == 'bus') * time). ('None' rows count as zeros: the intercept stands for them.)"
         )
+    if (dependent & ~varies).any():
+        raise IdentificationError(_explain_constant(data, list(labels[dependent & ~varies])))
+    if dependent.any():
+        raise IdentificationError(_explain_collinear(list(labels[dependent])))
+
+
+def _explain_collinear(culprits: list[str]) -> str:
+    advice = "Leave one out"
+    advice += " (write 0 + in the formula for the intercept)" * ("Intercept" in culprits)
+    advice += ". A full set of dummies needs a base level; a variable far from zero may need "
+    advice += "center()."
+    if len({name.partition("[T.")[0] for name in culprits}) == 1:
+        advice = (
+            "Their base level is never offered beside them, as when it stands for 'not shown', "
+            "so only their differences count."
+        )
+    return (
+        f"{a_few(culprits, 20)} are collinear within tasks: one is a combination of the others, "
+        f"so their effects cannot be told apart. {advice} To hold one at zero, use "
+        f"fit_constrained({{{culprits[0]!r}: 0}})."
+    )
 
 
 def _explain_constant(data: ChoiceData, culprits: list[str]) -> str:

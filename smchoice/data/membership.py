@@ -23,6 +23,14 @@ def parse_membership(membership: Any, frame: pd.DataFrame, namespace: Any) -> Fo
                 f"membership={membership!r} must be a right-hand side alone, like '~ income'."
             )
         return formula
+    table = _table(membership, frame)
+    varying = [values for _, values in table.items() if values.nunique(dropna=False) > 1]
+    names = [arrays.add_column(frame, v, "membership") for v in varying]
+    formula = Formula.of_columns("", names)
+    return Formula(None, formula.factors, [(), *formula.terms])
+
+
+def _table(membership: Any, frame: pd.DataFrame) -> pd.DataFrame:
     if np.shape(membership)[:1] != (len(frame),):
         raise ChoiceDataError(
             "membership= must be a formula like '~ income', or an array with a row for each of "
@@ -31,10 +39,16 @@ def parse_membership(membership: Any, frame: pd.DataFrame, namespace: Any) -> Fo
     table = arrays.exog_frame(membership)
     if not isinstance(membership, pd.DataFrame | pd.Series):
         table.columns = [f"z{k + 1}" for k in range(table.shape[1])]
-    varying = [values for _, values in table.items() if values.nunique(dropna=False) > 1]
-    names = [arrays.add_column(frame, v.rename(str(v.name)), "membership") for v in varying]
-    formula = Formula.of_columns("", names)
-    return Formula(None, formula.factors, [(), *formula.terms])
+    return table.rename(columns=str)
+
+
+def add_traits(frame: pd.DataFrame, values: Any, names: list[Any]) -> None:
+    """Put the arrays of new data's ``membership=`` in the table, under the fit's names."""
+    table = _table(values, frame)
+    if not set(names) <= set(table) and table.shape[1] == len(names):
+        table = table.set_axis(names, axis=1)
+    for name in names:
+        arrays.add_column(frame, columns.column(table, name, "membership="), "membership", name)
 
 
 def _person_rows(data: ChoiceData) -> Array:
@@ -87,23 +101,25 @@ class Membership:
 
     @classmethod
     def learn(cls, formula: Formula, data: ChoiceData) -> "Membership":
-        """Code the traits of the estimation sample, and check that they can be told apart."""
+        """Code the traits of the estimation sample."""
         try:
             design, z = formula.learn(_variables(data, formula.variables), data.n_persons, None)
         except NotFinite as gap:
             raise _not_finite(gap, data) from None
         counted = z[:, data.task_weights[data.person_starts[:-1]] > 0]
-        gram = counted @ counted.T
-        useless = np.diag(gram) == 0
-        useless = useless if useless.any() else dependent_columns(gram)
-        if useless.any():
-            raise IdentificationError(
-                f"{a_few(np.array(design.names)[useless])}, in membership=, are collinear, or the "
-                "same for all persons. Leave one out, or centre a variable that has a large level."
-            )
+        scales = np.sqrt(np.mean(counted**2, axis=1))
         person_of_row = np.zeros(len(data.frame) + 1, np.int32)
         person_of_row[data.source] = spread(np.arange(data.n_persons), data.person_rows)
-        return cls(design, np.sqrt(np.diag(gram) / counted.shape[1]), z.T.copy(), person_of_row)
+        return cls(design, np.where(scales, scales, 1), z.T.copy(), person_of_row)
+
+    def check_identified(self, traits: Array, basis: Array) -> None:
+        """Refuse traits that cannot be told apart in the directions that ``basis`` spans."""
+        useless = dependent_columns(traits.T @ traits, basis=basis)
+        if useless.any():
+            raise IdentificationError(
+                f"{a_few(np.array(self.design.names)[useless])}, in membership=, are collinear, or "
+                "the same for all persons. Leave one out, or centre a variable with a large level."
+            )
 
     def traits(self, data: ChoiceData, is_sample: bool = False) -> Array:
         """A row for each person; ``is_sample`` if the data come from the estimation sample."""

@@ -93,8 +93,8 @@ def _by_label(
     allowed = response.outside_labels or foreign[: int(screen.roles.outside_option is True)]
     if (text.locate(foreign, allowed) < 0).any():
         advice = (
-            "If such tasks went unanswered, drop them. If one label means 'none of these', pass "
-            "outside_option=True."
+            "If such tasks went unanswered, drop them. One such label can instead mean 'none of "
+            "these', with outside_option=True."
         )
         raise ChoiceDataError(
             f"The response {response.code!r} holds {a_few(foreign)}, not found in "

@@ -2,14 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 
 from smchoice.arrays import Array
-from smchoice.errors import ChoiceDataError, a_few
+from smchoice.errors import ChoiceDataError, a_few, check_option
 
 # What is left of a missing value after astype(str), and a spreadsheet's failed formulas.
 VOID = frozenset(["", "nan", "NaN", "<NA>", "inf", "-inf", "#N/A", "#VALUE!", "#DIV/0!", "#REF!"])
@@ -25,7 +25,9 @@ _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
 
 def spelling(label: Any) -> str:
     """The label as text, the same for 16, 16.0 and "16"."""
-    return str(int(label) if isinstance(label, float) and label.is_integer() else label)
+    return str(
+        int(label) if isinstance(label, float | np.floating) and label.is_integer() else label
+    )
 
 
 def fold(label: Any) -> str:
@@ -38,9 +40,22 @@ def fold(label: Any) -> str:
 
 def locate(labels: Iterable[Any], among: Iterable[Any]) -> Array:
     """Each label's position among the others, or -1. A file may give 16 back as "16"."""
+    if isinstance(labels, pd.Index) and isinstance(among, pd.Index) and among.is_unique:
+        found = among.get_indexer(labels)  # Quick, for the ids of many persons.
+        if (found >= 0).all():
+            return found
     exact = {label: k for k, label in enumerate(among)}
     spelt = {spelling(label): k for label, k in exact.items()}
     return np.array([exact.get(x, spelt.get(spelling(x), -1)) for x in labels], dtype=np.int64)
+
+
+def position_of(keyword: str, label: Any, among: Iterable[Any]) -> int:
+    """The position of a label that the user names."""
+    among = list(among)
+    position = int(locate([label if isinstance(label, Hashable) else str(label)], among)[0])
+    if position < 0:
+        check_option(keyword, label, among)
+    return position
 
 
 def check_spelling(labels: Iterable[Any], name: Any) -> None:

@@ -8,7 +8,7 @@ from scipy import linalg
 
 from smchoice.arrays import Array
 from smchoice.errors import a_few
-from smchoice.estimation.conclusion import Findings
+from smchoice.estimation.conclusion import Findings, moving
 from smchoice.estimation.constraints import Space
 from smchoice.estimation.covariance import outer_products
 from smchoice.estimation.latent_class import ClassLikelihood
@@ -41,18 +41,18 @@ def by_falling_share(likelihood: ClassLikelihood, params: Array, space: Space) -
     order = np.argsort(-likelihood.shares(params), kind="stable")
     for point in [params, *(params + space.basis.T)] if len(space.values) else []:
         moved = likelihood.layout.reorder(point, order)
-        if np.abs((space.nearest(moved) - moved) * space.scales).max() > 1e-8:
+        if not space.allows(moved):
             return params
     return likelihood.layout.reorder(params, order)
 
 
 def finish(
     likelihood: ClassLikelihood, start: Array, search: Search, metric: Array
-) -> tuple[Optimum, Array]:
-    """The maximum near ``start`` with its classes in order, and which parameters run away.
+) -> tuple[Optimum, Array, Array]:
+    """The maximum near ``start`` with its classes in order, the runaway directions and the ridges.
 
-    Those are held where the likelihood has stopped rising, so that the others get the standard
-    errors that they have in the limit.
+    Runaways are held where the likelihood has stopped rising, so that the other parameters get
+    the standard errors that they have in the limit. Along a ridge the classes are not identified.
     """
     space = search.space
     start = by_falling_share(likelihood, space.nearest(start), space)
@@ -60,28 +60,16 @@ def finish(
     params = by_falling_share(likelihood, near.params, space)
     if near.iterations == search.maxiter:
         near = near._replace(params=params, evaluation=likelihood(params, HESSIAN))
-        return near, np.zeros(len(params), bool)
+        return near, *np.empty((2, len(params), 0))
 
     runaways = _flat_directions(likelihood.complete_information(params), space, metric)
-    held = runaways.T @ metric
-    space = space.where(held, held @ params)
+    space = space.holding(runaways.T @ metric, params)
     last = newton(likelihood, params, replace(search, space=space))
-    hessian = last.evaluation.hessian - likelihood.weights.sum() * held.T @ held
-
-    # Along a ridge, on which the classes are not identified, rounding decides the curvature's
-    # sign. With none at all, the covariance names the parameters that move along it.
-    ridges = _flat_directions(-hessian, space, metric)
-    if ridges.size:
-        along = ridges.T @ metric
-        on_ridge = replace(search, space=space.where(along, along @ last.params), maxiter=0)
-        last = last._replace(converged=newton(likelihood, last.params, on_ridge).converged)
-        across = np.eye(len(params)) - ridges @ along
-        hessian = across.T @ hessian @ across
-    last = last._replace(
-        evaluation=replace(last.evaluation, hessian=hessian),
-        iterations=near.iterations + last.iterations,
-    )
-    return last, np.linalg.norm(runaways * space.scales[:, None], axis=1) > 1e-3
+    ridges = _flat_directions(-last.evaluation.hessian, space, metric)
+    if ridges.size:  # Rounding decides the sign of the curvature along them.
+        across = replace(search, space=space.holding(ridges.T @ metric, last.params), maxiter=0)
+        last = last._replace(converged=newton(likelihood, last.params, across).converged)
+    return last._replace(iterations=near.iterations + last.iterations), runaways, ridges
 
 
 def _flat_directions(information: Array, space: Space, metric: Array) -> Array:
@@ -91,34 +79,52 @@ def _flat_directions(information: Array, space: Space, metric: Array) -> Array:
 
 
 def class_faults(
-    likelihood: ClassLikelihood, params: Array, runs_away: Array, metric: Array, names: list[str]
+    likelihood: ClassLikelihood,
+    params: Array,
+    runaways: Array,
+    space: Space,
+    metric: Array,
+    names: list[str],
 ) -> Findings:
     """Name each class that is empty, separated, or the same as another."""
     layout, findings = likelihood.layout, Findings()
     is_taste = np.arange(len(params)) < layout.n_tastes
     sizes = likelihood.weights @ likelihood.classify(params)[1]
     is_empty = sizes < 0.1 * min(likelihood.weights[likelihood.weights > 0].min(), 1)
-    untrusted = runs_away | is_empty[layout.owner]
+    runs_away = moving(runaways, space.scales)
+
+    def report(which: Array, directions: Array, reason: str) -> None:
+        own = linalg.orth(directions * (space.scales * which)[:, None], rcond=1e-3)
+        findings.cannot_estimate(own / space.scales[:, None], reason)
+
     for c in range(layout.n_classes):
         name, lost = f"class{c + 1} of {layout.n_classes}", runs_away & (layout.owner == c)
         if is_empty[c]:
-            findings.problems.append(
+            report(
+                layout.owner == c,
+                space.basis,
                 f"{name} is empty, so its parameters mean nothing and have no standard errors. "
-                "Use fewer classes."
+                "Use fewer classes.",
             )
             continue
         if (lost & is_taste).any():
-            findings.problems.append(
+            report(
+                lost & is_taste,
+                runaways,
                 f"{name} is separated: its members (about {sizes[c]:,.0f}) never or always choose "
                 f"something, so {a_few(np.array(names)[lost & is_taste])} have no finite estimates "
-                "and no standard errors. Use fewer classes, or fix them with fit_constrained."
+                "and no standard errors. Use fewer classes, or fix them with fit_constrained.",
             )
-        if (lost & ~is_taste).any():
-            findings.problems.append(
-                f"Membership of {name} is separated: the persons' variables rule a class out, so "
-                f"{a_few(np.array(names)[lost & ~is_taste])} have no finite estimates and no "
-                "standard errors. Merge rare levels, or use fewer variables in membership=."
-            )
+    lost = runs_away & ~is_taste & ~is_empty[layout.owner]
+    if lost.any():
+        classes = " and ".join(f"class{c + 1}" for c in np.unique(layout.owner[lost]))
+        report(
+            lost,
+            runaways,
+            f"Membership of {classes} of {layout.n_classes} is separated: the persons' variables "
+            f"rule a class out, so {a_few(np.array(names)[lost])} have no finite estimates and no "
+            "standard errors. Merge rare levels, or use fewer variables in membership=.",
+        )
     beta, per_task = layout.split(params)[0], metric[: layout.n_columns, : layout.n_columns]
     for a, b in combinations(np.flatnonzero(~is_empty), 2):
         if (beta[a] - beta[b]) @ per_task @ (beta[a] - beta[b]) < 1e-8:
@@ -126,7 +132,6 @@ def class_faults(
                 f"class{a + 1} and class{b + 1} of {layout.n_classes} have the same coefficients, "
                 "so their shares are arbitrary. Use fewer classes."
             )
-    findings.untrusted = np.flatnonzero(untrusted).tolist()
     return findings
 
 

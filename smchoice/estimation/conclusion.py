@@ -1,15 +1,31 @@
 """From where a search ended to the estimates, with what is wrong with them."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from smchoice.arrays import Array
 from smchoice.errors import a_few, warn
-from smchoice.estimation.covariance import covariance
+from smchoice.estimation.covariance import count_clusters, covariance
 from smchoice.estimation.optimiser import Optimum, Search
+
+# With fewer clusters, the variance of their scores is too noisy for the normal's critical values.
+FEW_CLUSTERS = 20
+
+
+class Unestimated(NamedTuple):
+    """A direction in the parameters that the data do not bound, and why not."""
+
+    direction: Array
+    reason: str
+
+
+def moving(directions: Array, scales: Array) -> Array:
+    """Which parameters move along any of the directions, which are columns."""
+    natural = directions * scales[:, None]
+    return (np.abs(natural) > 1e-3 * np.linalg.norm(natural, axis=0)).any(axis=1)
 
 
 @dataclass
@@ -20,8 +36,12 @@ class Findings:
     ----------
     problems : list of str
         What is wrong with the result, for a warning and for the summary.
-    untrusted : list of int
-        Parameters whose standard errors would mislead, and are NaN. A problem says why.
+    unestimated : list of Unestimated
+        Runaway and unidentified directions. Whatever depends on one is NaN.
+    on_boundary : list of int
+        Parameters at the edge of their range, where a standard error would mislead.
+    held : list of int
+        Those of them that the search had to hold there.
     notes : list of str
         For the summary alone.
     extras : dict
@@ -29,9 +49,25 @@ class Findings:
     """
 
     problems: list[str] = field(default_factory=list)
-    untrusted: list[int] = field(default_factory=list)
+    unestimated: list[Unestimated] = field(default_factory=list)
+    on_boundary: list[int] = field(default_factory=list)
+    held: list[int] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     extras: dict[str, Any] = field(default_factory=dict)
+
+    def cannot_estimate(self, directions: Array, reason: str) -> None:
+        """Record the directions, which are columns, and the problem."""
+        self.unestimated += [Unestimated(direction, reason) for direction in directions.T]
+        self.problems.append(reason)
+
+    def has_no_peak(self, directions: Array, scales: Array, names: list[str]) -> None:
+        """Record any directions along which the likelihood is level."""
+        if directions.size:
+            culprits = a_few(np.array(names)[moving(directions, scales)])
+            reason = (
+                f"The likelihood has no peak along {culprits}, so their standard errors are NaN."
+            )
+            self.cannot_estimate(directions, reason)
 
 
 @dataclass(frozen=True)
@@ -40,12 +76,20 @@ class Fit:
 
     Attributes
     ----------
+    cov : ndarray
+        The covariance with ``held`` taken as known; NaN if the search did not converge.
+    clusters : ndarray or None
+        Each unit's cluster, unless it is its own.
     constraints : tuple
         ``(R, q)`` of ``R @ params = q``; no rows if there were none.
+    held : ndarray
+        Further rows like those of ``R``, for what is on a boundary or is not estimated.
+    unestimated : list of Unestimated
+        Each as long as the parameters' own reach along it, and at least one natural unit.
     untrusted : list of int
-        Parameters whose rows of ``cov`` serve for derived quantities, but are reported as NaN.
-    notes : list of str
-        What the summary should say about the fit.
+        Parameters whose standard errors are reported as NaN.
+    problems, notes : list of str
+        What the summary should say about the fit. The problems are warnings too.
     extras : dict
         Whatever else a particular model keeps.
     """
@@ -53,15 +97,37 @@ class Fit:
     params: Array
     cov: Array
     cov_type: str
+    clusters: Array | None
     llf: float
     converged: bool
     iterations: int
     method: str
     constraints: tuple[Array, Array]
+    held: Array
     n_free: int
+    unestimated: list[Unestimated]
     untrusted: list[int]
+    problems: list[str]
     notes: list[str]
     extras: dict[str, Any]
+
+    def masked(self, cov: Array) -> Array:
+        """A covariance of the parameters, with NaN where it is not to be trusted."""
+        cov = cov.copy() if self.converged else np.full_like(cov, np.nan)
+        cov[self.untrusted] = cov[:, self.untrusted] = np.nan
+        return cov
+
+    @property
+    def se(self) -> Array:
+        """The standard errors."""
+        return np.sqrt(np.diag(self.masked(self.cov)).clip(0))
+
+    def warn(self) -> None:
+        """Warn of every problem."""
+        for problem in self.problems[not self.converged :]:
+            warn(problem)
+        if not self.converged:
+            warn(self.problems[0], ConvergenceWarning)
 
 
 def conclude(
@@ -73,39 +139,62 @@ def conclude(
     clusters: Array | None = None,
     findings: Findings | None = None,
 ) -> Fit:
-    """Compute the covariance, and warn of every problem."""
+    """Compute the covariance, over the directions that the data estimate."""
     findings, space = findings or Findings(), search.space
-    cov = covariance(cov_type, optimum.evaluation, space.basis, counts, clusters)
-    problems = list(findings.problems)
-    cov.is_flat[findings.untrusted] = False
-    if optimum.converged and cov.is_flat.any():
-        problems.append(
-            f"The likelihood has no peak along {a_few(np.array(names)[cov.is_flat])}, so their "
-            "standard errors are NaN."
-        )
-    for problem in problems:
-        warn(problem)
-    if not optimum.converged:
-        cov.matrix[:] = np.nan
-        problems.insert(
+    params, at, scales = optimum.params, optimum.evaluation, search.space.scales
+    on_bounds = np.eye(len(params))[findings.held]
+
+    def held() -> Array:
+        return np.vstack([on_bounds, *(d * scales**2 for d, _ in findings.unestimated)])
+
+    cov, flat = covariance(cov_type, at, space.holding(held(), params).basis, counts, clusters)
+    if optimum.converged:
+        findings.has_no_peak(flat, scales, names)
+    else:
+        cov[:] = np.nan
+        findings.problems.insert(
             0,
             f"The search did not converge in {optimum.iterations} steps. These are not the "
             "estimates, and they have no standard errors. Raise maxiter, or simplify the model.",
         )
-        warn(problems[0], ConvergenceWarning)
+    n_clusters = count_clusters(at.weights, counts, clusters)
+    findings.extras |= {"n_clusters": n_clusters} if cov_type == "cluster" else {}
+    if cov_type == "cluster" and n_clusters < max(FEW_CLUSTERS, space.n_free + 1):
+        findings.problems.append(
+            f"There are only {n_clusters} clusters, for {space.n_free} parameters. Clustered "
+            "errors need many more, and with so few they tend to be too small."
+        )
+
+    is_untrusted = space.holding(on_bounds, params).is_fixed & ~space.is_fixed
+    is_untrusted[findings.on_boundary] = True
+    unestimated = []
+    for direction, reason in findings.unestimated:
+        is_untrusted |= moving(direction[:, None], scales)
+        unit = direction / np.linalg.norm(direction * scales)
+        unestimated.append(Unestimated(unit * max(abs(unit * scales**2 @ params), 1), reason))
     n_constraints = len(names) - space.n_free
-    notes = [f"Linear constraints: {n_constraints}."] if n_constraints else []
     return Fit(
-        params=optimum.params,
-        cov=cov.matrix,
+        params=params,
+        cov=cov,
         cov_type=cov_type,
-        llf=optimum.evaluation.loglike,
+        clusters=clusters,
+        llf=at.loglike,
         converged=bool(optimum.converged),
         iterations=int(optimum.iterations),
         method=search.method,
         constraints=(space.matrix, space.values),
+        held=held(),
         n_free=space.n_free,
-        untrusted=list(findings.untrusted),
-        notes=problems + notes + findings.notes,
+        unestimated=unestimated,
+        untrusted=np.flatnonzero(is_untrusted).tolist(),
+        problems=findings.problems,
+        notes=[f"Linear constraints: {n_constraints}."] * bool(n_constraints) + findings.notes,
         extras=findings.extras,
     )
+
+
+def fit_from_state(state: dict[str, Any]) -> Fit:
+    """A saved fit."""
+    nothing = {"clusters": None, "held": np.empty((0, len(state["params"]))), "problems": []}
+    unestimated = [Unestimated(*each) for each in state.get("unestimated", [])]
+    return Fit(**nothing | state | {"unestimated": unestimated})

@@ -46,7 +46,7 @@ class Space:
         origin = np.linalg.lstsq(rows, targets, rcond=None)[0]
         if not np.allclose(rows @ origin, targets, rtol=1e-8, atol=1e-8):
             raise ChoiceDataError("The constraints contradict each other.")
-        basis = linalg.null_space(rows)
+        basis = linalg.null_space(rows, rcond=1e-11)
         basis[np.abs(basis) < 1e-13] = 0  # So that a fixed parameter has no variance at all.
         origin = origin / self.scales
         for row, value in zip(matrix, values, strict=True):
@@ -72,3 +72,19 @@ class Space:
         if not len(self.values):
             return params
         return self.origin + self.basis @ (self.basis.T @ ((params - self.origin) * self.scales**2))
+
+    def allows(self, params: Array) -> bool:
+        """Whether the point meets the constraints."""
+        return np.allclose((self.nearest(params) - params) * self.scales, 0, atol=1e-8)
+
+    def implied(self, positions: Array | list[int]) -> tuple[Array, Array]:
+        """The constraints that these parameters must meet, whatever the others are."""
+        scales = self.scales[positions]
+        if not len(self.values) or not len(scales):
+            return np.empty((0, len(scales))), np.empty(0)
+        matrix = linalg.null_space(self.basis[positions].T * scales, rcond=1e-10).T * scales
+        return matrix, matrix @ self.origin[positions]
+
+    def holding(self, rows: Array, params: Array) -> "Space":
+        """This space with the combinations ``rows @ params`` held where they are."""
+        return self.where(rows, rows @ params)

@@ -7,35 +7,41 @@ import numpy as np
 from smchoice.arrays import Array
 from smchoice.estimation.likelihood import Evaluation
 
-COV_TYPES = ("nonrobust", "opg", "HC0", "cluster")
+SANDWICHES = ("HC0", "cluster")
+COV_TYPES = ("nonrobust", "opg", *SANDWICHES)
 
 
 class Covariance(NamedTuple):
-    """A covariance matrix, and which parameters are NaN in it for want of curvature."""
+    """A covariance matrix, and as columns the directions that it lacks for want of curvature."""
 
     matrix: Array
-    is_flat: Array
+    flat: Array
 
 
 def invert(information: Array, basis: Array) -> Covariance:
     """The inverse of an information matrix, over the directions that ``basis`` spans.
 
-    A parameter that moves along a direction without curvature is flagged, and that direction
-    is left out.
+    A direction without curvature is left out.
     """
     reduced = basis.T @ information @ basis
     size = np.sqrt(np.abs(np.diag(reduced)))
     size[size <= 1e-8 * size.max(initial=0)] = max(size.max(initial=0), 1)
     values, axes = np.linalg.eigh(reduced / np.outer(size, size))
     directions, is_curved = basis / size @ axes, values > 1e-13
-    share = np.abs(directions) / np.linalg.norm(directions, axis=1, keepdims=True).clip(1e-300)
     root = directions[:, is_curved] / np.sqrt(values[is_curved])
-    return Covariance(root @ root.T, (share[:, ~is_curved] > 1e-4).any(axis=1))
+    return Covariance(root @ root.T, directions[:, ~is_curved])
 
 
 def outer_products(scores: Array, counts: Array) -> Array:
     """The sum over units of ``count * score @ score.T``."""
     return np.einsum("pi,qi->pq", np.ascontiguousarray(scores.T) * counts, scores.T.copy())
+
+
+def count_clusters(weights: Array, counts: Array, clusters: Array | None) -> int:
+    """How many clusters have weight."""
+    if clusters is None:
+        return int(counts[weights > 0].sum())
+    return int(np.count_nonzero(np.bincount(clusters, weights)))
 
 
 def covariance(
@@ -60,16 +66,13 @@ def covariance(
     else:
         bread = invert(-at.hessian, basis)
     matrix = bread.matrix
-    if cov_type in ("HC0", "cluster"):
+    if cov_type in SANDWICHES:
         scores = at.score_obs * (at.weights / np.maximum(counts, 1))[:, None]
-        n_clusters = counts[at.weights > 0].sum()
+        n_clusters = count_clusters(at.weights, counts, clusters)
         if clusters is not None:
             scores = np.column_stack([np.bincount(clusters, counts * s) for s in scores.T])
-            n_clusters = np.count_nonzero(np.bincount(clusters, at.weights))
             counts = np.ones(len(scores))
         matrix = matrix @ outer_products(scores, counts) @ matrix
         if cov_type == "cluster":
             matrix *= n_clusters / (n_clusters - 1)
-    matrix = (matrix + matrix.T) / 2
-    matrix[bread.is_flat] = matrix[:, bread.is_flat] = np.nan
-    return Covariance(matrix, bread.is_flat)
+    return Covariance((matrix + matrix.T) / 2, bread.flat)

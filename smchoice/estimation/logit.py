@@ -6,6 +6,7 @@ import numpy as np
 
 from smchoice.arrays import Array, segment_sum, softmax, spread
 from smchoice.data.choice_data import ChoiceData
+from smchoice.data.identification import check_identified
 from smchoice.data.sample import unit_weights
 from smchoice.data.separation import check_not_separated
 from smchoice.estimation.constraints import Space
@@ -61,8 +62,9 @@ def _start(data: ChoiceData, weights: Array, space: Space) -> Array:
 def fit_logit(
     data: ChoiceData, names: list[str], weights: Array | None = None, search: Search | None = None
 ) -> Optimum:
-    """Fit the conditional logit, or raise `SeparationError`. Every model starts from this."""
+    """Fit the conditional logit, or refuse one that has no maximum. Every model starts here."""
     search = search or Search(Space.free(data.scales))
+    check_identified(data, names, search.space.basis)
     task_weights = unit_weights(data, by_person=False)[0] if weights is None else weights
     optimum = maximise(
         partial(logit_likelihood, data, task_weights),
@@ -87,3 +89,8 @@ def _is_surely_finite(data: ChoiceData, at: Evaluation, basis: Array) -> bool:
         return False
     step = basis @ axes @ (axes.T @ basis.T @ at.score / curvature)
     return bool(np.abs(np.einsum("k,kr->r", step, data.relative)).max() < 0.25)
+
+
+def starting_logit(data: ChoiceData, names: list[str], constraints: tuple[Array, Array]) -> Optimum:
+    """The conditional logit under what a larger model's constraints imply for it."""
+    return fit_logit(data, names, search=Search(Space.free(data.scales).where(*constraints)))

@@ -11,6 +11,7 @@ import numpy as np
 
 from smchoice.arrays import Array, segment_sum, softmax, spread
 from smchoice.data.choice_data import ChoiceData
+from smchoice.data.text import locate
 from smchoice.errors import ChoiceDataError
 from smchoice.estimation.likelihood import HESSIAN, SCORE, Evaluation
 from smchoice.estimation.logit import BLOCK_CELLS
@@ -54,7 +55,8 @@ class Nesting:
                 "A nested logit finds each row's nest from its label, and these data have no "
                 "labels. Add the column that was given as alt=."
             )
-        nest = np.array([self.nest_of.get(label, ALONE) for label in data.alt_labels])[data.alts]
+        found = locate(data.alt_labels.tolist(), self.nest_of)
+        nest = np.array([*self.nest_of.values(), ALONE])[found][data.alts]
         nest[data.is_outside] = self.outside
         key = spread(np.arange(data.n_tasks), data.task_starts) * (len(self.lambda_of) + 1) + nest
         rows = np.argsort(key, kind="stable")

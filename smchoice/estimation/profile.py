@@ -3,33 +3,39 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy import stats
 
 from smchoice.arrays import Array
 from smchoice.estimation.constraints import Space
 from smchoice.estimation.covariance import invert
-from smchoice.estimation.likelihood import Evaluation
 from smchoice.estimation.optimiser import Optimum
 from smchoice.parallel import in_threads
 
 Refit = Callable[[Array, Space], Optimum]
 
 
-def profile_intervals(
-    refit: Refit, params: Array, at: Evaluation, space: Space, alpha: float, floors: Array
-) -> Array:
-    """For each parameter, the values that a likelihood-ratio test at level ``alpha`` accepts.
+def profile_limits(
+    refit: Refit,
+    optimum: Optimum,
+    space: Space,
+    ends: list[tuple[int, int]],
+    critical: Array,
+    floors: Array,
+) -> list[float]:
+    """Limits of the values that a likelihood-ratio test accepts.
 
-    ``refit(start, space)`` maximises within a space. No limit goes below ``floors``, and one
-    that the likelihood never reaches is infinite.
+    Each end is a parameter's position and a side, -1 or 1. ``critical`` is, for each parameter,
+    the root of the likelihood ratio at its limits. ``refit(start, space)`` maximises within a
+    space. No limit goes below ``floors``, and one that the likelihood never reaches is infinite.
     """
-    critical = stats.norm.isf(alpha / 2)
-    cov = invert(-at.hessian, space.basis)
+    params, at = optimum.params, optimum.evaluation
+    cov = invert(-at.hessian, space.basis).matrix
 
-    def limit(k: int, side: int) -> float:
-        if space.is_fixed[k] or cov.is_flat[k]:
-            return np.nan if cov.is_flat[k] else params[k]
-        se, follow = np.sqrt(cov.matrix[k, k]), cov.matrix[k] / cov.matrix[k, k]
+    def limit(k: int, side: int, critical: float) -> float:
+        if space.is_fixed[k]:
+            return params[k]
+        is_curved = cov[k, k] > 0
+        se = min(np.sqrt(cov[k, k]), 10 / space.scales[k]) if is_curved else 1 / space.scales[k]
+        follow = cov[k] / cov[k, k] if is_curved else np.eye(len(cov))[k]
         furthest = params[k] - floors[k] if side < 0 else np.inf
         inside, outside, distance, start = 0.0, np.inf, critical * se, params
         # The root of the deviance is nearly linear in the parameter, so Newton's method suits.
@@ -50,5 +56,4 @@ def profile_intervals(
             distance, start = proposal, best.params
         return side * np.inf if np.isinf(outside) else params[k] + side * distance
 
-    ends = [(k, side) for k in range(len(params)) for side in (-1, 1)]
-    return np.reshape(list(in_threads(lambda end: limit(*end), ends)), (-1, 2))
+    return list(in_threads(lambda end: limit(*end, critical[end[0]]), ends))

@@ -6,6 +6,7 @@ A coefficient vector has ``scale`` in the place of the price column, and ``w`` i
 import numpy as np
 
 from smchoice.arrays import Array
+from smchoice.estimation.constraints import Space
 from smchoice.estimation.likelihood import SCORE, Evaluation
 
 
@@ -45,3 +46,15 @@ def chain_rule(at: Evaluation, coefficients: Array, price: int, order: int) -> E
     cross = np.outer(at.score * is_w, ~is_w)
     hessian = jacobian.T @ at.hessian @ jacobian + cross + cross.T
     return Evaluation(at.weights, at.loglikeobs, at.score_obs @ jacobian, hessian)
+
+
+def in_preference_space(space: Space, price: int | None) -> tuple[Array, Array]:
+    """What the constraints on the coefficients imply for the marginal utilities."""
+    if price is None:
+        return space.matrix, space.values
+    is_scale = np.arange(len(space.scales)) == price
+    on_w, values = space.implied(np.flatnonzero(~is_scale))
+    on_scale, scale = space.implied([price])
+    # R w = q is R beta + q beta_price = 0.
+    matrix = np.vstack([np.insert(on_w, price, values, axis=1), -on_scale * is_scale])
+    return matrix, np.append(0 * values, scale)

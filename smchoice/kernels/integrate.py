@@ -65,6 +65,8 @@ class Integrals(NamedTuple):
     ----------
     loglikes, scores : ndarray, shapes (2, persons) and (2, persons, parameters)
         From all the nodes, and from their first half alone.
+    diagonals : ndarray, shape (2, persons, parameters)
+        The same for the diagonal of each person's Hessian.
     hessian : ndarray
         The weighted sum over the persons; the lower triangle.
     posterior : ndarray, shape (persons or 0, draws)
@@ -75,6 +77,7 @@ class Integrals(NamedTuple):
 
     loglikes: Array
     scores: Array
+    diagonals: Array
     hessian: Array
     posterior: Array
     curvature: Array
@@ -182,7 +185,7 @@ def integrate(
     """Integrate over each person's nodes. ``entries`` has the (k, j) of each parameter."""
     size, n_groups, b = len(mixture.mean), nodes.z.shape[2] // LANES, sums.b
     wants_curvature = len(out.curvature) > 0
-    moments, second = np.empty(b.shape), np.empty(out.hessian.shape)
+    moments, second = np.empty(b.shape), np.empty((len(entries), len(entries)))
     for i in range(len(persons)):
         n_tasks, z = load_person(panel, persons[i], person), nodes.z[i]
         second = out.curvature[i] if wants_curvature else second
@@ -218,14 +221,13 @@ def integrate(
                 out.loglikes[half, i] = level + math.log(mass * (1 + half))
                 for p in range(len(entries) if order > 0 else 0):
                     k, j = entries[p, 0], entries[p, 1]
-                    out.scores[half, i, p] = moments[k, j] / mass - b[k, j]
-
-        _rescale(moments, 1 / mass)
+                    mean = moments[k, j] / mass
+                    out.scores[half, i, p] = mean - b[k, j]
+                    for r in range(p * half, p + 1 if order == 2 else 0):
+                        m, n = entries[r, 0], entries[r, 1]
+                        entry = second[p, r] - mean * moments[m, n]
+                        entry -= moments[k, n] * b[m, j] + moments[m, j] * b[k, n]
+                        entry = entry / mass + b[k, n] * b[m, j]
+                        out.diagonals[half, i, p] = entry  # The last one stays.
+                        out.hessian[p, r] += person_weights[i] * entry * (1 - half)
         _rescale(second, 1 / mass)
-        for p in range(len(entries) if order == 2 else 0):
-            k, j = entries[p, 0], entries[p, 1]
-            for r in range(p + 1):
-                m, n = entries[r, 0], entries[r, 1]
-                entry = second[p, r] - moments[k, j] * moments[m, n] + b[k, n] * b[m, j]
-                entry -= moments[k, n] * b[m, j] + moments[m, j] * b[k, n]
-                out.hessian[p, r] += person_weights[i] * entry

@@ -51,7 +51,9 @@ class Starts:
         information = -at.hessian / of.weights.sum()
         # The second part keeps every direction in play, however few the persons.
         variance = outer_products(scores, of.weights) / of.weights.sum() + 0.1 * information
-        return np.linalg.solve(information, np.linalg.cholesky(variance))
+        # Columns that only a constraint tells apart have no information of their own.
+        ridge = 1e-9 * np.diag(of.data.scales**2)
+        return np.linalg.solve(information + 1e4 * ridge, np.linalg.cholesky(variance + ridge))
 
     def draw(self, number: int) -> Array:
         """A start. Close classes part along the main difference in tastes; far ones find others."""

@@ -157,3 +157,10 @@ def population_normals(n_random: int, count: int) -> Array:
     half = special.ndtri(quasi_random.sobol(n_random, count // 2, 0).T + 2.0**-31)
     half = np.linalg.solve(np.linalg.cholesky(half @ half.T / half.shape[1]), half)
     return np.ascontiguousarray(np.hstack([half, -half])[None])
+
+
+def shifted(normals: Array, shifts: Array) -> tuple[Array, Array]:
+    """Importance sampling: a copy of the normals around each shift, and their weights."""
+    z = np.concatenate([normals + shift[:, None] for shift in shifts], axis=2)
+    log_ratios = shifts @ z[0] - (shifts**2).sum(axis=1, keepdims=True) / 2
+    return z, np.exp(-np.logaddexp.reduce(log_ratios, axis=0))[None] / normals.shape[2]

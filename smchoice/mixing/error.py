@@ -22,12 +22,15 @@ class SimulationError(NamedTuple):
         Their standard errors.
     loglike : float
         The standard deviation of the log-likelihood over seeds.
+    se_noise : float
+        The largest such variation of a standard error, as a share of it.
     """
 
     spread: Array
     bias: Array
     se: Array
     loglike: float
+    se_noise: float
 
     @classmethod
     def of(cls, at: Evaluation, space: Space, jacobian: Array | None = None) -> "SimulationError":
@@ -48,6 +51,7 @@ class SimulationError(NamedTuple):
             bias=-np.einsum("i,ip->p", loglikes.clip(-1, 1), shifts),
             se=np.sqrt(np.diag(jacobian @ cov @ jacobian.T).clip(0)),
             loglike=float(np.sqrt(np.sum((at.weights * loglikes) ** 2))),
+            se_noise=float(at.se_noise[~space.is_fixed].max(initial=0)),
         )
 
     @property

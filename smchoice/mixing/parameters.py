@@ -10,6 +10,7 @@ import pandas as pd
 
 from smchoice.arrays import Array
 from smchoice.errors import ChoiceDataError, a_few, as_list, check_option
+from smchoice.estimation.constraints import Space
 from smchoice.kernels.tastes import (
     EXPONENTIAL,
     IDENTITY,
@@ -167,13 +168,24 @@ class Mixing:
         limit = np.where(is_logarithm[self.entries[:, 0]], LARGEST_EXPONENT / 2, np.inf)
         return np.where(np.abs(params) > limit, np.sign(params), params)
 
+    def implied(self, space: Space) -> tuple[Array, Array]:
+        """What constraints on the parameters imply for the coefficients of a typical person."""
+        families = list(map(self.distribution_of, range(len(self.names))))
+        signs = np.array([f.sign if f and f.is_logarithmic else 0 for f in families])
+        linear = np.flatnonzero(signs == 0)
+        fixed = np.flatnonzero((signs != 0) & space.is_fixed[: len(signs)])
+        matrix, values = space.implied(linear)
+        rows = np.eye(len(signs))
+        values = np.append(values, signs[fixed] * np.exp(space.origin[fixed]))
+        return np.vstack([matrix @ rows[linear], rows[fixed]]), values
+
     def natural_covariance(self, gram: Array, scales: Array) -> Array:
         """A covariance of the underlying values that moves utility by about one in any direction.
 
         ``gram`` holds the design's cross-products within tasks. Coefficients of columns that
         nearly cancel each other can vary a great deal together, and little apart.
         """
-        size = np.sqrt(np.diag(gram))
+        size = np.sqrt(np.diag(gram)).clip(1e-150)
         is_linear = self._kinds[1] == IDENTITY
         if self.price is not None:
             is_linear[self.price] = False

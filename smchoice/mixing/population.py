@@ -2,21 +2,25 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from smchoice.analysis.tastes import Tastes
+from smchoice.analysis.tastes import Population, Tastes
 from smchoice.arrays import Array
 from smchoice.data.choice_data import ChoiceData
 from smchoice.estimation.likelihood import VALUE
-from smchoice.kernels.tastes import Mixture
+from smchoice.kernels.tastes import TRIANGULAR, Mixture
 from smchoice.mixing import centring, simulation
-from smchoice.mixing.draws import PlainDraws, population_normals
+from smchoice.mixing.description import describe
+from smchoice.mixing.draws import PlainDraws, population_normals, shifted
 from smchoice.mixing.parameters import Mixing
+
+DETAILED_DRAWS = 2**17  # Enough for a quantile within 0.5% at a log-sd of 3.
 
 
 @dataclass(frozen=True, eq=False)
-class MixedTastes:
+class MixedTastes(Population):
     """A population with random coefficients.
 
     Attributes
@@ -30,6 +34,8 @@ class MixedTastes:
         parameters, so a derivative needs one anchor for all its points.
     n_everyone : int
         The number of draws that stand for the population.
+    divisor : int, optional
+        The coefficient for whose reciprocal those draws must serve.
     """
 
     mixing: Mixing
@@ -40,6 +46,7 @@ class MixedTastes:
     sample: ChoiceData | None = None
     anchor: Array | None = None
     n_everyone: int = 2048
+    divisor: int | None = None
 
     @cached_property
     def _mixture(self) -> Mixture:
@@ -52,12 +59,66 @@ class MixedTastes:
     @cached_property
     def _everyone(self) -> Tastes:
         z = population_normals(len(self.mixing.random), self.n_everyone)
-        return self._at(z, np.full((1, self.n_everyone), 1 / self.n_everyone))
+        return self._at(*shifted(z, self._shifts()))
+
+    def _log_loadings(self) -> Array:
+        """The loadings of the coefficients' logarithms; zeros for those that are not lognormal."""
+        families = map(self.mixing.distribution_of, range(len(self.mixing.names)))
+        return self._mixture.loadings * [[bool(f and f.is_logarithmic)] for f in families]
+
+    def _shifts(self) -> Array:
+        """Where in ``z`` a ratio to the divisor has its mass, since exp(s z) phi(z) peaks at s."""
+        logs, family = self._log_loadings(), self.mixing.distribution_of(self.divisor or 0)
+        shifts = [0 * logs[0]]
+        if self.divisor is None:
+            return np.array(shifts)
+        # Chosen at the anchor, so that their number does not jump within a derivative.
+        anchor = logs if self.anchor is None else replace(self, params=self.anchor)._log_loadings()
+        kept = [shifts[0]]
+        for pair in zip(
+            *([-x[self.divisor], *x, *(x - x[self.divisor])] for x in (anchor, logs)), strict=True
+        ):
+            if np.linalg.norm(pair[0] - np.array(kept), axis=1).min() > 0.5:
+                kept.append(pair[0])
+                shifts.append(pair[1])
+        if family and family.is_bounded:
+            towards_zero = -np.sign(
+                self._mixture.loadings[self.divisor] * self._mixture.mean[self.divisor]
+            )
+            shifts.append(3 * towards_zero)
+        return np.array(shifts)
+
+    def for_ratios(self, k: int) -> "MixedTastes":
+        return replace(self, divisor=k)
+
+    def in_detail(self) -> "MixedTastes":
+        return replace(self, n_everyone=DETAILED_DRAWS)
+
+    def pair(self, data: ChoiceData, k: int, m: int, for_mean: bool) -> tuple[Array, Array]:
+        # Two coefficients need two normals, and Sobol points are at their best in the first two.
+        whole, rows = self._mixture, [k, m]
+        shapes = np.array([whole.shapes[np.abs(row).argmax()] for row in whole.loadings[rows]])
+        triangle = np.linalg.qr(np.pad(whole.loadings[rows], [(0, 0), (0, 1)]).T, mode="r").T
+        loadings = np.ascontiguousarray(triangle * np.where(np.diag(triangle) < 0, -1, 1))
+        if not loadings[0].any():
+            loadings[1] = 0, np.linalg.norm(loadings[1])
+        two = Mixture(whole.mean[rows], loadings, shapes, whole.links[rows], -1)
+        logs = loadings * self._log_loadings()[rows].any(axis=1, keepdims=True) * for_mean
+        z, weights = shifted(
+            population_normals(2, self.n_everyone), (logs[0] - logs[1] * (k != m))[None]
+        )
+        return simulation.coefficients(two, z), weights
+
+    def moments(self, data: ChoiceData) -> tuple[Array, Array]:
+        mean, sd = self._mixture.mean.copy(), np.zeros(len(self.mixing.names))
+        rows = list(self.mixing.random)
+        mean[rows], _, sd[rows] = describe(self.mixing, self.params).T[:3]
+        return mean[None], sd[None] * (sd > 1e-100)
 
     def tastes(self, data: ChoiceData) -> Tastes:
         return self._everyone
 
-    def conditional(self, data: ChoiceData, persons: Array) -> Tastes:
+    def conditional(self, data: ChoiceData, persons: Array, now: Any = None) -> Tastes:
         panel, mixture = simulation.panel_of(data), self._mixture
         if self.plain is not None and data is self.sample:
             nodes = self.plain.nodes(persons, mixture)
@@ -81,7 +142,13 @@ class MixedTastes:
         mean, spread = self._mixture.mean, np.linalg.norm(self._mixture.loadings, axis=1)
         families = {m: self.mixing.distribution_of(m) for m in factors if spread[m] > 0}
         is_away = [
-            family.is_logarithmic or (family.is_bounded and spread[m] < abs(mean[m]))
+            # A triangular's density falls to zero at its end, so that end may be at zero.
+            family.is_logarithmic
+            or (
+                family.is_bounded
+                and spread[m]
+                < abs(mean[m]) * (1 + 1e-9 * (1 if family.shape == TRIANGULAR else -1))
+            )
             for m, family in families.items()
             if family is not None
         ]

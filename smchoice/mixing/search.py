@@ -1,5 +1,6 @@
 """Finding the mixed logit's maximum, with as many draws as accuracy needs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, cast
 
@@ -19,14 +20,16 @@ from smchoice.mixing.simulation import Simulated
 # Draws are added until the simulation error is within these, or until there are MOST_DRAWS.
 ESTIMATE_TOLERANCE = 0.035  # In standard errors.
 LOGLIKE_TOLERANCE = 0.125
+SE_TOLERANCE = 0.01  # As a share of the standard errors.
 MOST_DRAWS = 32_768
 
 
 class Found(NamedTuple):
-    """A maximum, and the draws that it belongs to."""
+    """A maximum, the draws that it belongs to, and the sds that had to be held at zero."""
 
     optimum: Optimum
     settled: Settled
+    held: Sequence[int] = ()
 
 
 @dataclass(eq=False)
@@ -122,6 +125,8 @@ class Climb:
             n_terms = np.sum(self.problem.weights**2)
             slack = max(1, self.search.space.n_free / 20) * max(1, n_terms / 2000)
             excess = max(excess, error.loglike / (LOGLIKE_TOLERANCE * np.sqrt(slack)))
+        if self.problem.is_adaptive and n_draws > FEWEST_DRAWS:
+            excess = max(excess, error.se_noise / SE_TOLERANCE)
         if not excess > 1:
             return n_draws
         # Errors fall faster than the root of the draws, and most of all with the first pilot.
@@ -132,7 +137,10 @@ class Climb:
         self, likelihood: SimulatedLikelihood, params: Array, hessian: Array
     ) -> tuple[Array, int]:
         """Newton steps with an earlier Hessian, at half the cost; also the draws now needed."""
-        at, n_draws = replace(likelihood(params, SCORE), hessian=hessian), likelihood.draws.n_draws
+        at, n_draws = (
+            replace(likelihood(params, SCORE), hessian=hessian),
+            likelihood.draws.n_draws,
+        )
         needed = self._draws_needed(params, at, n_draws)
         for _ in range(self._budget(3).maxiter or 0):
             step = newton_step(at, self.search.space)

@@ -64,6 +64,7 @@ def integrate(
     out = Integrals(
         loglikes=np.empty((2, n_persons)),
         scores=np.zeros((2, n_persons, n_params)),
+        diagonals=np.zeros((2, n_persons, n_params)),
         hessian=np.zeros((n_params, n_params)),
         posterior=np.empty((0 if n_params else n_persons, nodes.z.shape[2])),
         curvature=np.empty((n_persons * (order == GAUSS_NEWTON), size, size)),
@@ -89,10 +90,14 @@ def coefficients(mixture: Mixture, z: Array) -> Array:
 
 @dataclass(frozen=True)
 class Simulated(Evaluation):
-    """An evaluation, and what the first half of each person's draws gives alone."""
+    """An evaluation, and what the first half of each person's draws gives alone.
+
+    ``se_noise`` is about the share by which other draws would change each standard error.
+    """
 
     half_loglikeobs: Array
     half_score_obs: Array
+    se_noise: Array
 
     def mirrored(self, signs: Array) -> "Simulated":
         """The derivatives by the parameters times these signs."""
@@ -112,11 +117,15 @@ def simulate_likelihood(
 
     loglikes, scores = np.empty((2, data.n_persons)), np.empty((2, data.n_persons, len(entries)))
     hessian, blocks = np.zeros((len(entries), len(entries))), blocks_of(data, draws.width)
+    variance = np.zeros(len(entries))
     for persons, part in zip(blocks, in_threads(work, blocks), strict=True):
         loglikes[:, persons], scores[:, persons] = part.loglikes, part.scores
         hessian += part.hessian
+        variance += weights[persons] ** 2 @ (part.diagonals[1] - part.diagonals[0]) ** 2
     hessian += np.tril(hessian, -1).T
-    return Simulated(weights, loglikes[0], scores[0], hessian, loglikes[1], scores[1])
+    information = np.maximum(np.abs(np.diag(hessian)), weights @ scores[0] ** 2).clip(1e-300)
+    se_noise = np.sqrt(variance) / information / 2
+    return Simulated(weights, loglikes[0], scores[0], hessian, loglikes[1], scores[1], se_noise)
 
 
 def compiled_rule(

@@ -12,11 +12,13 @@ import pandas as pd
 from smchoice import storage
 from smchoice.arrays import Array
 from smchoice.data import arrays as array_data
+from smchoice.data.census import Census
 from smchoice.data.choice_data import ChoiceData, Roles
 from smchoice.data.describe import describe
 from smchoice.data.formula import Design, Factor, Formula, capture_environment
-from smchoice.data.identification import check_identified
+from smchoice.data.identification import check_magnitudes
 from smchoice.data.limits import within_memory
+from smchoice.data.membership import add_traits
 from smchoice.data.new_data import read_new
 from smchoice.data.read import read_choices
 from smchoice.data.sample import Sample, unit_weights
@@ -156,7 +158,7 @@ class ChoiceModel:
         self._also_needed = self._prepare(frame, namespace, options)
         with within_memory(), threads():
             data, design = read_choices(frame, roles, formula, formula.response, self._also_needed)
-            check_identified(data, design.names)
+            check_magnitudes(data, design.names)
         assert formula.response is not None
         self._adopt(text, formula.response, design, roles, data, Sample.of(data, self._by_person))
         self._specify(**options)
@@ -173,6 +175,7 @@ class ChoiceModel:
         self.formula, self.response, self.design, self.roles = formula, response, design, roles
         self._choices, self.sample, self.nobs = data, sample, sample.n_tasks
         self.coefficient_names = design.names
+        self._census: Census | None = None
         self._price: int | None = None
         self._name_parameters(design.names)
 
@@ -228,6 +231,13 @@ class ChoiceModel:
             raise ChoiceDataError("This needs the estimation sample, which remove_data() dropped.")
         return self._choices
 
+    @property
+    def census(self) -> Census:
+        """What the sample showed of the variables. It takes a pass, so it waits until asked."""
+        if self._census is None:
+            self._census = Census.of(self.choices, self.design, self._also_needed)
+        return self._census
+
     def describe(self) -> pd.DataFrame:
         """Count the estimation sample, to check before a fit that it was read as you meant.
 
@@ -266,7 +276,7 @@ class ChoiceModel:
 
     def _read(self, data: Any, with_response: bool = False, **arrays: Any) -> ChoiceData:
         """New data, read as the estimation sample was; None is that sample."""
-        check_keywords(arrays, array_data.ARRAY_ROLES)
+        check_keywords(arrays, [*array_data.ARRAY_ROLES, *["membership"] * bool(self._also_needed)])
         if data is None:
             if arrays:
                 raise ChoiceDataError(f"{next(iter(arrays))}= describes new data. Pass them too.")
@@ -275,6 +285,8 @@ class ChoiceModel:
             data = array_data.exog_frame(data, self.design.variables)
         frame = as_frame(data)
         frame = frame.rename(columns=str) if self.formula is None else frame
+        if "membership" in arrays:
+            add_traits(frame, arrays.pop("membership"), self._also_needed)
         named = {role: name for role, name in arrays.items() if isinstance(name, str)}
         for role, name in named.items():
             column(frame, name, f"{role}=")
@@ -308,10 +320,17 @@ class ChoiceModel:
         vars(model).update(vars(self) | changes)
         return model
 
+    def __copy__(self) -> Self:
+        return self._copy()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self._copy()
+
     def _with_data(self, data: ChoiceData | None) -> Self:
         """The same specification on other rows of the same design, or on none."""
         sample = self.sample if data is None else Sample.of(data, self._by_person)
-        model = self._copy(_choices=data, sample=sample, nobs=sample.n_tasks)
+        census = self.census if data is None else self._census
+        model = self._copy(_choices=data, sample=sample, nobs=sample.n_tasks, _census=census)
         for name in vars(self):
             if isinstance(getattr(type(self), name, None), cached_property):
                 delattr(model, name)
@@ -330,6 +349,7 @@ class ChoiceModel:
             "data": None if self._choices is None else self._choices.state(),
             "sample": asdict(self.sample),
             "also_needed": self._also_needed,
+            "census": asdict(self.census) if self._choices is None else None,
             "options": self._options(),
         }
 
@@ -349,6 +369,9 @@ class ChoiceModel:
             state["data"] and ChoiceData.from_state(state["data"]),
             Sample(**state["sample"]),
         )
+        if not state["data"]:
+            traits = state["also_needed"]
+            model._census = Census(**state.get("census") or asdict(Census(traits, traits, {}, [])))
         model._respecify(state["options"])
         return model._restore_results(state["fit"]) if "fit" in state else model
 

@@ -1,7 +1,5 @@
 """The conditional logit."""
 
-from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -12,7 +10,7 @@ from smchoice.arrays import Array
 from smchoice.errors import ChoiceDataError, as_list
 from smchoice.estimation import wtp_space
 from smchoice.estimation.likelihood import Evaluation
-from smchoice.estimation.logit import fit_logit, logit_likelihood
+from smchoice.estimation.logit import fit_logit, logit_likelihood, starting_logit
 from smchoice.estimation.optimiser import Search, maximise
 from smchoice.models.likelihood import LikelihoodModel, Solution
 from smchoice.results.likelihood import LikelihoodResults
@@ -25,8 +23,8 @@ class ConditionalLogitResults(LikelihoodResults):
         """Test the independence of irrelevant alternatives.
 
         If it holds, leaving out some alternatives, and the tasks in which they were chosen,
-        changes the estimates only by chance. Both covariances are inverse Hessians, whatever
-        ``cov_type`` is. The statistic can be negative, which is no evidence against the model.
+        changes the estimates only by chance. With inverse Hessians the statistic can be negative,
+        which is no evidence against the model. A fit with a sandwich gets one here too.
 
         Parameters
         ----------
@@ -44,7 +42,8 @@ class ConditionalLogitResults(LikelihoodResults):
                 "sampling weights or constraints."
             )
         drop = as_list("drop=", drop)
-        return hausman_mcfadden(self.model.choices, self.model.design.names, drop)
+        data, names = self.model.choices, self.model.design.names
+        return hausman_mcfadden(data, names, drop, self.cov_type, self._fit.clusters)
 
 
 class ConditionalLogit(LikelihoodModel):
@@ -86,23 +85,17 @@ class ConditionalLogit(LikelihoodModel):
         at = logit_likelihood(self.choices, self._weights, beta, order)
         return at if self._price is None else wtp_space.chain_rule(at, params, self._price, order)
 
-    @cached_property
-    def _beta(self) -> Array:
-        return fit_logit(self.choices, self.design.names).params
-
     @property
     def _scales(self) -> Array:
-        if self._price is None:
-            return self.choices.scales
-        return wtp_space.wtp_scales(self.choices.scales, self._price, self._beta)
+        return self._coefficient_scales
 
     def _solve(self, search: Search) -> Solution:
         if self._price is None:
             return Solution(self, fit_logit(self.choices, self.design.names, self._weights, search))
-        if search.start is None:
-            search = replace(search, start=wtp_space.to_wtp_space(self._beta, self._price))
-        assert search.start is not None
-        return Solution(self, maximise(self._evaluate, search.start, search))
+        implied = wtp_space.in_preference_space(search.space, self._price)
+        beta = starting_logit(self.choices, self.design.names, implied).params
+        start = wtp_space.to_wtp_space(beta, self._price) if search.start is None else search.start
+        return Solution(self, maximise(self._evaluate, start, search))
 
     def _at(self, params: Array) -> CommonTastes:
         return CommonTastes(params, price=self._price)

@@ -1,6 +1,7 @@
 """Maximum likelihood for a log-likelihood that the user writes."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
 
@@ -9,7 +10,7 @@ import pandas as pd
 
 from smchoice.arrays import Array
 from smchoice.errors import ChoiceDataError, check_option
-from smchoice.estimation.conclusion import Fit, conclude
+from smchoice.estimation.conclusion import conclude, fit_from_state
 from smchoice.estimation.constraints import Space
 from smchoice.estimation.likelihood import HESSIAN, SCORE, VALUE, Evaluation
 from smchoice.estimation.optimiser import Optimum, Search, maximise
@@ -79,6 +80,8 @@ class CustomLikelihood:
             for _ in range(8):
                 up, down = (self.loglike(params + side * steps[k] * unit) for side in (1, -1))
                 bend = abs(up + down - 2 * centre)
+                if up == down == centre and steps[k] > abs(params[k]) / 100 > 0:
+                    break  # It has no effect here, as a scale has none on utilities of zero.
                 # Where the function is straight, its slope bounds the step instead.
                 excess = np.nan_to_num(max(np.sqrt(bend / wanted), abs(up - down)), nan=100)
                 steps[k] /= np.clip(excess, 0.01, 100)
@@ -179,13 +182,14 @@ def maximize_likelihood(
     search = Search(Space.free(model._scales), method=method, maxiter=maxiter)
     optimum = maximise(model._evaluate, start, search, tolerance=1e-6)
     model._scales = 1 / (100 * model._steps(optimum.params))
-    return CustomResults(
-        model, conclude(optimum, search, model.exog_names, cov_type, model._counts)
-    )
+    search = replace(search, space=Space.free(model._scales))
+    fit = conclude(optimum, search, model.exog_names, cov_type, model._counts)
+    fit.warn()
+    return CustomResults(model, fit)
 
 
 def _restore(state: dict[str, Any]) -> CustomResults:
-    fit = Fit(**state.pop("fit"))
+    fit = fit_from_state(state.pop("fit"))
     return CustomResults(CustomLikelihood(**state, function=None), fit)
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from smchoice.data.identification import check_identified
 from smchoice.errors import ChoiceDataError, KeywordError
 from smchoice.estimation.individual import PersonFits, fit_persons
 from smchoice.models.base import ChoiceModel
@@ -50,6 +51,7 @@ class IndividualLogit(ChoiceModel):
         if data.weights is not None:
             data.per_unit(data.weights, data.person_starts, f"weights={self.roles.weights!r}")
         with threads(n_jobs):
+            check_identified(data, self.design.names)
             return IndividualResults(self, fit_persons(data, bool(disp)), data.person_ids)
 
     def _restore_results(self, state: dict[str, Any]) -> IndividualResults:

@@ -15,10 +15,11 @@ from smchoice.data.formula import Formula
 from smchoice.data.membership import Membership, parse_membership
 from smchoice.errors import ChoiceDataError, IdentificationError, check_count
 from smchoice.estimation import class_faults
+from smchoice.estimation.constraints import Space
 from smchoice.estimation.latent_class import ClassLikelihood, Layout
 from smchoice.estimation.likelihood import Evaluation
-from smchoice.estimation.logit import fit_logit
-from smchoice.estimation.optimiser import Search
+from smchoice.estimation.logit import starting_logit
+from smchoice.estimation.optimiser import Optimum, Search
 from smchoice.models.likelihood import LikelihoodModel, Solution
 from smchoice.results.latent_class import LatentClassResults
 
@@ -146,10 +147,25 @@ class LatentClassLogit(LikelihoodModel):
         tastes = np.tile(self.choices.scales, self.n_classes)
         return np.append(tastes, np.tile(self._membership.scales, self.n_classes - 1))
 
+    def _check_classes(self, space: Space) -> Optimum:
+        """Refuse a class that its constraints leave without a maximum. Returns a common logit."""
+        layout, traits = self._layout, self._likelihood.traits[self._weights > 0]
+        is_taste = np.arange(self.nparams) < layout.n_tastes
+        logits = []
+        for c in range(self.n_classes if len(space.values) else min(self.n_classes, 2)):
+            if c == 0 or len(space.values):
+                own = space.implied(np.flatnonzero(is_taste & (layout.owner == c)))
+                logits.append(starting_logit(self.choices, self.design.names, own))
+            if c > 0:
+                own = space.implied(np.flatnonzero(~is_taste & (layout.owner == c)))
+                allowed = Space.free(self._membership.scales).where(*own)
+                self._membership.check_identified(traits, allowed.basis)
+        return max(logits, key=lambda logit: logit.evaluation.loglike)
+
     def _solve(self, search: Search, n_starts: int | None = None, seed: int = 0) -> Solution:
         n_starts = None if n_starts is None else check_count("n_starts", n_starts, 1, 100_000)
         seed = check_count("seed", seed, 0, 2**64 - 1)
-        likelihood, logit = self._likelihood, fit_logit(self.choices, self.design.names)
+        likelihood, logit = self._likelihood, self._check_classes(search.space)
         metric = class_faults.utility_metric(likelihood, logit.evaluation)
         start, loglikes = search.start, np.empty(0)
         if self.n_classes > 1 and search.space.n_free and (start is None or n_starts):
@@ -164,9 +180,10 @@ class LatentClassLogit(LikelihoodModel):
         elif start is None:
             start = np.resize(logit.params, self.nparams)
 
-        optimum, runs_away = class_faults.finish(likelihood, start, search, metric)
-        params = optimum.params
-        findings = class_faults.class_faults(likelihood, params, runs_away, metric, self.exog_names)
+        optimum, runaways, ridges = class_faults.finish(likelihood, start, search, metric)
+        params, space, names = optimum.params, search.space, self.exog_names
+        findings = class_faults.class_faults(likelihood, params, runaways, space, metric, names)
+        findings.has_no_peak(ridges, space.scales, names)
         class_faults.report_starts(findings, loglikes, optimum)
         findings.extras |= {
             "shares": likelihood.shares(params),

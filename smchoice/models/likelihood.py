@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,14 +15,15 @@ from smchoice.analysis.prediction import probabilities
 from smchoice.analysis.tastes import Population
 from smchoice.arrays import Array
 from smchoice.data.formula import linear_constraints
-from smchoice.data.identification import check_identified
 from smchoice.errors import ChoiceDataError, check_count, check_keywords, check_option
 from smchoice.estimation.bootstrap import resample
-from smchoice.estimation.conclusion import Findings, Fit, conclude
+from smchoice.estimation.conclusion import Findings, Fit, conclude, fit_from_state
 from smchoice.estimation.constraints import Space
-from smchoice.estimation.covariance import COV_TYPES
+from smchoice.estimation.covariance import COV_TYPES, covariance
 from smchoice.estimation.likelihood import HESSIAN, SCORE, VALUE, Evaluation
+from smchoice.estimation.logit import logit_likelihood
 from smchoice.estimation.optimiser import Optimum, Search, maximise
+from smchoice.estimation.wtp_space import wtp_scales
 from smchoice.models.base import ChoiceModel
 from smchoice.parallel import progress, threads
 from smchoice.results.likelihood import LikelihoodResults
@@ -107,6 +108,16 @@ class LikelihoodModel(ChoiceModel, GenericLikelihoodModel):
     def df_resid(self) -> int:
         """The number of tasks less the number of parameters."""
         return self.nobs - self.nparams
+
+    def expandparams(self, params: Any) -> Array:
+        """The parameters as they are: those that constraints fix are among them already."""
+        return self._vector(params)
+
+    reduceparams = expandparams
+
+    def hessian_factor(self, *args: Any, **kwargs: Any) -> Any:
+        """Not available: a task's rows share one Hessian, so there is no weight for each row."""
+        raise NotImplementedError("A task's rows share one Hessian. Use hessian(params).")
 
     def initialize(self) -> None:
         """Do nothing: the constructors leave the model ready."""
@@ -224,16 +235,47 @@ class LikelihoodModel(ChoiceModel, GenericLikelihoodModel):
                 space = space.where(*linear_constraints(constraints, self.exog_names))
             search = Search(space, start, str(method).lower(), maxiter, after_step, bool(disp))
             solution = self._solve(search, **options)
-        fit = conclude(
-            solution.optimum,
-            search,
-            self.exog_names,
-            cov_type,
-            self._counts,
-            clusters,
-            solution.findings,
-        )
+            optimum, names, findings = solution.optimum, self.exog_names, solution.findings
+            fit = conclude(optimum, search, names, cov_type, self._counts, clusters, findings)
+            if cov_type != "cluster":
+                self._cluster_by_person(fit, optimum.evaluation, space)
+        self._review(fit)
+        fit.warn()
         return self.results_class(solution.model, fit)
+
+    def _cluster_by_person(self, fit: Fit, at: Evaluation, space: Space) -> None:
+        """Where a person's tasks are taken as independent, keep errors that do not assume so."""
+        data = self.choices
+        if not self._by_person and data.n_tasks > data.n_persons > 1 and self.sample.n_persons > 1:
+            basis, persons = (
+                space.holding(fit.held, fit.params).basis,
+                self._clusters("cluster", {}),
+            )
+            cov = fit.masked(covariance("cluster", at, basis, self._counts, persons).matrix)
+            fit.extras["clustered_se"] = np.sqrt(np.diag(cov).clip(0))
+
+    def _review(self, fit: Fit) -> None:
+        """Add the problems and notes that depend on the estimates and their errors."""
+        if (
+            self._price is not None
+            and self._at(fit.params).tastes(self.choices).beta[0, self._price].mean() > 0
+        ):
+            fit.problems.append(
+                f"The scale is negative: utility rises with {self.wtp_space!r}, so every "
+                "willingness to pay has the opposite sign. Is it a price?"
+            )
+
+    @cached_property
+    def _coefficient_scales(self) -> Array:
+        """The coefficients' natural units. In money they depend on the price's coefficient."""
+        data = self.choices
+        if self._price is None:
+            return data.scales
+        rough = Search(Space.free(data.scales), maxiter=5)
+        beta = maximise(
+            partial(logit_likelihood, data, data.task_weights), 0 * data.scales, rough
+        ).params
+        return wtp_scales(data.scales, self._price, beta)
 
     def fit_constrained(self, constraints: Any, start_params: Any = None, **fit_kwds: Any) -> Any:
         """Maximise the likelihood under linear constraints.
@@ -275,15 +317,14 @@ class LikelihoodModel(ChoiceModel, GenericLikelihoodModel):
             )
 
     def _refit_resample(
-        self, start: Array, space: Space, method: str, rng: np.random.Generator
+        self, fit: Fit, space: Space, method: str, rng: np.random.Generator
     ) -> Array | None:
         """The estimates on one bootstrap resample; None if there are none."""
-        model = self._with_data(resample(self.choices, self._by_person, rng))
-        check_identified(model.choices, self.design.names)
-        optimum = model._refit_afresh(start, space, method)
+        model = self._with_data(resample(self.choices, self._by_person, fit.clusters, rng))
+        optimum = model._refit_afresh(fit.params, space, method)
         curvature = np.linalg.eigvalsh(-space.basis.T @ optimum.evaluation.hessian @ space.basis)
         has_run_away = curvature.min(initial=np.inf) < 1e-6
         return optimum.params if optimum.converged and not has_run_away else None
 
     def _restore_results(self, state: dict[str, Any]) -> LikelihoodResults:
-        return self.results_class(self, Fit(**state))
+        return self.results_class(self, fit_from_state(state))

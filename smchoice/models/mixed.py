@@ -12,8 +12,9 @@ from smchoice.estimation import wtp_space
 from smchoice.estimation.constraints import Space
 from smchoice.estimation.covariance import invert
 from smchoice.estimation.likelihood import Evaluation
-from smchoice.estimation.logit import fit_logit
+from smchoice.estimation.logit import starting_logit
 from smchoice.estimation.optimiser import Optimum, Search
+from smchoice.mixing.bounds import with_positive_sds
 from smchoice.mixing.centring import whole_groups
 from smchoice.mixing.draws import KINDS, PlainDraws
 from smchoice.mixing.findings import examine
@@ -147,18 +148,20 @@ class MixedLogit(LikelihoodModel):
         self._specify(**options)
         self._settled = Settled(**settled)
 
-    @cached_property
-    def _logit(self) -> tuple[Array, Array, Array]:
-        """The conditional logit's coefficients, their standard errors and their natural units."""
-        data, price = self.choices, self._price
-        optimum = fit_logit(data, self.design.names)
-        se = np.sqrt(np.diag(invert(-optimum.evaluation.hessian, np.diag(1 / data.scales)).matrix))
-        scales = wtp_space.wtp_scales(data.scales, price, optimum.params)
-        return wtp_space.to_wtp_space(optimum.params, price), se * data.scales / scales, scales
+    def _logit(self, space: Space) -> tuple[Array, Array]:
+        """The conditional logit's coefficients under the constraints, and their standard errors."""
+        data, scales = self.choices, self._coefficient_scales
+        implied = wtp_space.in_preference_space(
+            Space.free(scales).where(*self.mixing.implied(space)), self._price
+        )
+        optimum = starting_logit(data, self.design.names, implied)
+        cov = invert(-optimum.evaluation.hessian, Space.free(data.scales).where(*implied).basis)
+        se = np.sqrt(np.diag(cov.matrix)) * data.scales / scales
+        return wtp_space.to_wtp_space(optimum.params, self._price), se
 
     @property
     def _scales(self) -> Array:
-        return self.mixing.scales(self.choices.scales if self._price is None else self._logit[2])
+        return self.mixing.scales(self._coefficient_scales)
 
     @property
     def _floors(self) -> Array:
@@ -183,33 +186,48 @@ class MixedLogit(LikelihoodModel):
         assert isinstance(plain, PlainDraws)
         return MixedTastes(self.mixing, params, plain.width, self.seed, plain, self._choices)
 
-    def _search_from(self, search: Search, n_starts: int) -> list[Found]:
+    def _climb(self, search: Search, n_draws: int | None, start: Array, approach: bool) -> Found:
+        def run(start: Array, space: Space) -> tuple[Array, float, Found]:
+            found = Climb(self._problem, n_draws, replace(search, space=space)).run(start, approach)
+            unmirrored = found.optimum.params * found.settled.signs
+            return unmirrored, found.optimum.evaluation.loglike, found
+
+        found, held = with_positive_sds(run, start, search.space, self.mixing)
+        return found._replace(held=held)
+
+    def _search_from(self, search: Search, first: Array, n_starts: int) -> list[Found]:
         """Where each start ends, best first."""
-        problem, n_draws = self._problem, self.n_draws
-        first = self.mixing.start(*self._logit, self.choices.gram)
         if search.start is not None:
             first = self.mixing.within_reach(search.start)
         # Under plain draws a given start is climbed as it is, since each has its own maximum.
         jobs = [(first, search.start is None or self._is_adaptive)]
         if n_starts == 1:
-            return [Climb(problem, n_draws, search).run(*jobs[0])]
+            return [self._climb(search, self.n_draws, *jobs[0])]
         noise = np.random.default_rng(self.seed).normal(size=(n_starts - 1, self.nparams))
         means = np.where(np.arange(self.nparams) < len(self.mixing.names), first, 0)
         jobs += [(start, self._is_adaptive) for start in means + noise / self._scales]
         quiet = replace(search, callback=None)
         found = in_jobs(
-            lambda job: Climb(problem, n_draws, quiet).run(*job), jobs, "Starts", search.disp
+            lambda job: self._climb(quiet, self.n_draws, *job), jobs, "Starts", search.disp
         )
         return sorted(found, key=lambda f: (not f.optimum.converged, -f.optimum.evaluation.loglike))
 
     def _solve(self, search: Search, n_starts: int = 1) -> Solution:
-        found = self._search_from(search, check_count("n_starts", n_starts, 1, 10_000))
+        (beta, se), scales = self._logit(search.space), self._coefficient_scales
+        first = self.mixing.start(beta, se, scales, self.choices.gram)
+        found = self._search_from(search, first, check_count("n_starts", n_starts, 1, 10_000))
         model = self._with_data(self.choices)
-        optimum, model._settled = found[0]
-        _, se, scales = self._logit
+        model._settled = found[0].settled
         findings = examine(self._problem, found, search.space, se * scales, self.n_draws)
-        return Solution(model, optimum, findings)
+        return Solution(model, found[0].optimum, findings)
+
+    def _refit(self, start: Array, space: Space, method: str = "newton") -> Optimum:
+        def run(start: Array, space: Space) -> tuple[Array, float, Optimum]:
+            optimum = LikelihoodModel._refit(self, start, space, method)
+            return optimum.params, optimum.evaluation.loglike, optimum
+
+        return with_positive_sds(run, start, space, self.mixing)[0]
 
     def _refit_afresh(self, start: Array, space: Space, method: str) -> Optimum:
-        climb = Climb(self._problem, self._settled.n_draws, Search(space, method=method))
-        return climb.run(start, approach=self._is_adaptive).optimum
+        search = Search(space, method=method)
+        return self._climb(search, self._settled.n_draws, start, self._is_adaptive).optimum

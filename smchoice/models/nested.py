@@ -9,6 +9,7 @@ import pandas as pd
 
 from smchoice.analysis.tastes import CommonTastes
 from smchoice.arrays import Array
+from smchoice.data.text import locate
 from smchoice.errors import (
     ChoiceDataError,
     IdentificationError,
@@ -17,9 +18,11 @@ from smchoice.errors import (
     check_option,
     did_you_mean,
 )
-from smchoice.estimation.conclusion import Findings
+from smchoice.estimation.conclusion import Findings, Fit
+from smchoice.estimation.constraints import Space
+from smchoice.estimation.covariance import invert
 from smchoice.estimation.likelihood import Evaluation
-from smchoice.estimation.logit import fit_logit
+from smchoice.estimation.logit import starting_logit
 from smchoice.estimation.nested import ALONE, Branches, NestedRule, Nesting, nested_likelihood
 from smchoice.estimation.optimiser import Optimum, Search, maximise
 from smchoice.models.likelihood import LikelihoodModel, Solution
@@ -69,12 +72,11 @@ class NestedLogit(LikelihoodModel):
         if data.alts is None or data.alt_labels is None:
             raise ChoiceDataError("Nests are made of labels: name the labels' column with alt=.")
         known = [*data.alt_labels, *data.frame[self.roles.alt].iloc[data.unavailable].unique()]
-        nests = _checked(nests, known)
+        nests = _checked(nests, list(dict.fromkeys(known)))
         # New data may label the outside option differently, so its nest is settled here.
         outside = set(data.alt_labels[np.unique(data.alts[data.is_outside])])
         holders = [k for k, labels in enumerate(nests.values()) if outside <= set(labels)]
         self._use_nests(nests, bool(shared_lambda), holders[0] if outside and holders else ALONE)
-        self._check_lambdas_identified()
 
     def _use_nests(self, nests: dict[str, list[Any]], shared_lambda: bool, outside: int) -> None:
         self.nests, self.shared_lambda = nests, shared_lambda
@@ -98,17 +100,19 @@ class NestedLogit(LikelihoodModel):
     def _respecify(self, options: dict[str, Any]) -> None:
         self._use_nests(**options)
 
-    def _check_lambdas_identified(self) -> None:
-        branches = self._branches
+    def _check_lambdas_identified(self, space: Space) -> None:
+        branches, size = self._branches, len(self.design.names)
         has_rivals = np.diff(branches.starts) > 1
         for position, name in enumerate(self.lambda_names):
-            if position not in branches.lambda_of[has_rivals]:
+            is_alone = space.allows(space.origin + np.eye(self.nparams)[size + position])
+            if is_alone and position not in branches.lambda_of[has_rivals]:
                 raise IdentificationError(
                     f"{name!r} cannot be estimated: no task offers two alternatives of its nest. "
                     "Leave the nest out."
                 )
         is_one_nest = len(branches.nest) == self.choices.n_tasks
-        if is_one_nest and (branches.lambda_of[has_rivals] != ALONE).all():
+        can_rescale = not space.values.any()
+        if is_one_nest and can_rescale and (branches.lambda_of[has_rivals] != ALONE).all():
             raise IdentificationError(
                 f"{a_few(self.lambda_names)} cannot be told from the scale of the coefficients: in "
                 "every task one nest holds all the alternatives. Leave some alternative out of it."
@@ -126,7 +130,9 @@ class NestedLogit(LikelihoodModel):
         return np.append(self.choices.scales, np.ones(len(self.lambda_names)))
 
     def _solve(self, search: Search) -> Solution:
-        beta = fit_logit(self.choices, self.design.names).params
+        self._check_lambdas_identified(search.space)
+        implied = search.space.implied(np.arange(len(self.design.names)))
+        beta = starting_logit(self.choices, self.design.names, implied).params
         logit = np.append(beta, np.ones(len(self.lambda_names)))
         best = maximise(self._evaluate, logit if search.start is None else search.start, search)
         for start in self._further_starts(logit, best) if search.start is None else []:
@@ -151,25 +157,42 @@ class NestedLogit(LikelihoodModel):
         return starts
 
     def _findings(self, optimum: Optimum, search: Search) -> Findings:
-        findings = Findings()
+        findings, params = Findings(), optimum.params
         for k, name in enumerate(self.lambda_names, len(self.design.names)):
-            value = optimum.params[k]
-            if search.space.is_fixed[k]:
-                if not 0 < value <= 1:
-                    findings.notes.append(f"{name} is fixed at {value:.4g}, outside (0, 1].")
-            elif not TINY < abs(value) < HUGE:
-                findings.untrusted.append(k)
-                findings.problems.append(
-                    f"{name} runs to {'zero' if abs(value) < 1 else 'infinity'}, so it has no "
-                    "estimate and no standard error. Try other nests, or shared_lambda=True."
+            if not search.space.is_fixed[k] and not TINY < abs(params[k]) < HUGE:
+                # Coefficients may shrink or grow in step with it, and then mean as little.
+                cov = invert(-optimum.evaluation.hessian, search.space.basis).matrix
+                follows = (
+                    np.abs(cov[k] * params[k] - cov[k, k] * params) < np.abs(cov[k, k] * params) / 2
                 )
-            elif optimum.converged and not 0 < value <= 1:
-                extent = "for all values of the variables" if value > 0 else "at all"
-                findings.problems.append(
-                    f"{name} = {value:.4g} is outside (0, 1], so the model is not consistent with "
-                    f"utility maximisation {extent}. Try other nests, or none."
+                follows[k] = True
+                findings.cannot_estimate(
+                    (params * follows)[:, None],
+                    f"{name} runs to {'zero' if abs(params[k]) < 1 else 'infinity'}, so it has no "
+                    "estimate and no standard error. Try other nests, or shared_lambda=True.",
                 )
         return findings
+
+    def _review(self, fit: Fit) -> None:
+        super()._review(fit)
+        for k, name in enumerate(self.lambda_names, len(self.design.names)):
+            value, se = fit.params[k], fit.se[k]
+            if 0 < value <= 1 or np.isnan(se):
+                continue
+            found = f"{name} = {value:.4g} is outside (0, 1]"
+            if se == 0:
+                fit.notes.append(f"{name} is fixed at {value:.4g}, outside (0, 1].")
+            elif 1 < value < 1 + 1.96 * se:
+                fit.problems.append(
+                    f"{found}, but does not differ from 1 by more than chance. These data show no "
+                    f"effect of the nest, and fit_constrained({{{name!r}: 1}}) leaves it out."
+                )
+            else:
+                extent = "for all values of the variables" if value > 0 else "at all"
+                fit.problems.append(
+                    f"{found}, so the model is not consistent with utility maximisation {extent}. "
+                    "Try other nests, or none."
+                )
 
     def _at(self, params: Array) -> CommonTastes:
         beta, lambdas = np.split(params, [len(self.design.names)])
@@ -189,18 +212,20 @@ def _checked(nests: Any, known: list[Any]) -> dict[str, list[Any]]:
         )
     if len(nests) > MAX_NESTS:
         raise ChoiceDataError(f"There are {len(nests):,} nests; the limit is {MAX_NESTS}.")
-    is_known, nest_of = set(known), dict[Any, Any]()
+    nest_of: dict[Any, Any] = {}
     checked: dict[str, list[Any]] = {}
     for nest, members in nests.items():
         labels = as_list(f"the nest {nest!r}", members)
         if not labels or str(nest) in checked:
             raise ChoiceDataError(f"The nest {nest!r} is empty, or has the name of another.")
+        found = locate([x if pd.api.types.is_hashable(x) else str(x) for x in labels], known)
+        if (found < 0).any():
+            raise ChoiceDataError(
+                f"{labels[found.argmin()]!r}, in the nest {nest!r}, is not an alternative in the "
+                f"data. {did_you_mean(labels[found.argmin()], known)}"
+            )
+        labels = [known[k] for k in found]
         for label in labels:
-            if not pd.api.types.is_hashable(label) or label not in is_known:
-                raise ChoiceDataError(
-                    f"{label!r}, in the nest {nest!r}, is not an alternative in the data. "
-                    f"{did_you_mean(label, known)}"
-                )
             if label in nest_of:
                 raise ChoiceDataError(
                     f"{label!r} is listed in the nest {nest_of[label]!r} and again in {nest!r}. "

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from smchoice.arrays import Array
 from smchoice.report.canvas import axes, figure_of, literal
@@ -78,14 +77,15 @@ def curves(table: pd.DataFrame, level: int, product: Any, alpha: float, ax: Any)
     return figure_of(ax)
 
 
-def loglike(values: Array, grids: list[Array], best: pd.Series, llf: float, ax: Any) -> Any:
+def loglike(
+    values: Array, grids: list[Array], best: pd.Series, llf: float, drop: float, ax: Any
+) -> Any:
     """A curve along one parameter, or contours over two, with the maximum marked."""
     ax = axes(ax)
     ax.set_xlabel(literal(best.index[0]))
     if len(grids) == 1:
         ax.plot(grids[0], values)
         ax.plot(best.iloc[0], llf, "o", color="black", label="maximum")
-        drop = stats.chi2.isf(0.05, 1) / 2
         ax.axhline(llf - drop, color="0.6", linestyle="--", label=f"{drop:.2f} below it")
         ax.set_ylabel("Log-likelihood")
         ax.ticklabel_format(axis="y", useOffset=False)

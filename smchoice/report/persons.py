@@ -16,7 +16,12 @@ def distribution(values: Array, weights: Array, means: pd.Series, ax: Any) -> An
     low, high = np.quantile(values, [0.002, 0.995], weights=weights, method="inverted_cdf")
     low, high = min(low, means.min()), max(high, means.quantile(0.995))
     edges = np.histogram_bin_edges(values, 40, (low, high))
-    width = edges[1] - edges[0]
+    width, sizes = edges[1] - edges[0], sorted(np.abs([low, high]))
+    if (low > 0 or high < 0) and sizes[1] > 100 * sizes[0]:
+        # On a linear axis, most of a wide lognormal would fall in one bar.
+        edges, width = np.geomspace(low, high, 41), np.log10(sizes[1] / sizes[0]) / 40
+        ax.set_xscale("symlog", linthresh=sizes[0] / 2)
+        ax.set_xlim(low, high)
     heights = np.histogram(values, edges, weights=weights / weights.sum())[0] / width
     ax.stairs(heights, edges, color="C1", linewidth=2, label="Fitted population", zorder=3)
     heights = np.histogram(means, edges)[0] / len(means) / width

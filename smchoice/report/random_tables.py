@@ -41,4 +41,24 @@ def for_summary(mixing: Mixing, random_summary: Callable[[], pd.DataFrame]) -> l
 def meanings(mixing: Mixing) -> list[str]:
     """A note for each coefficient whose parameters are not its mean and standard deviation."""
     families = {mixing.names[k]: mixing.distribution_of(k) for k in mixing.random}
-    return [f"{name} is {f.name}: {f.meaning}." for name, f in families.items() if f and f.meaning]
+    notes = [f"{name} is {f.name}: {f.meaning}." for name, f in families.items() if f and f.meaning]
+    if any(mixing.random[k] != "normal" for k in mixing.correlated):
+        notes.append(
+            "The correlations are those of the coefficients on their own scale. cov_re and the "
+            "chol. rows describe the underlying normals."
+        )
+    return notes
+
+
+def on_own_scale(mixing: Mixing, table: pd.DataFrame) -> pd.DataFrame:
+    """Estimates and limits, with each lognormal's median in place of the mean of its logarithm."""
+    labels = {}
+    for k, name in enumerate(mixing.names):
+        family = mixing.distribution_of(k)
+        if family and family.is_logarithmic:
+            labels |= {name: f"{name} (median)", f"sd.{name}": f"sd.{name} (of its logarithm)"}
+            if name in table.index:
+                ends = np.sort(family.sign * np.exp(table.loc[name, ["lower", "upper"]]))
+                table.loc[name, "estimate"] = family.sign * np.exp(table.loc[name, "estimate"])
+                table.loc[name, ["lower", "upper"]] = ends
+    return table.rename(index=labels)

@@ -42,7 +42,7 @@ def number(value: Any, decimals: int = 4) -> str:
 
 def _cells(table: pd.DataFrame) -> list[list[str]]:
     def cell(value: Any, column: str) -> str:
-        return f"{value:.3f}" if column in ("z", "P>|z|", "r_hat") else number(value)
+        return f"{value:.3f}" if column in ("z", "P>|z|", "t", "P>|t|", "r_hat") else number(value)
 
     body = [
         [str(label), *map(cell, row, table.columns)]

@@ -11,6 +11,7 @@ from smchoice.analysis import effects
 from smchoice.analysis.market import read_scenario
 from smchoice.analysis.scenario import Dealt, Scenario, product_index
 from smchoice.analysis.tastes import Population
+from smchoice.analysis.uncertainty import recentred
 from smchoice.analysis.variables import variables_of
 from smchoice.arrays import Array, spread
 from smchoice.errors import ChoiceDataError, as_list, check_alpha, check_option
@@ -56,10 +57,7 @@ class EffectResults(PopulationResults):
             alpha,
             is_costly=scenario.is_costly,
         )
-        error = table["estimate"] - quantity(best).ravel()
-        for column in ("estimate", "lower", "upper"):
-            table[column] -= error
-        return table
+        return recentred(table, quantity(best))
 
     def _square_table(
         self,
@@ -73,7 +71,7 @@ class EffectResults(PopulationResults):
         if uncertainty:
             index = product_index(response.levels, responding, changing)
             return self._estimate_effect(response.scenario, quantity, alpha).set_axis(index)
-        values = quantity(self._population()).reshape(-1, len(changing))
+        values = self._value(quantity).reshape(-1, len(changing))
         return pd.DataFrame(values, product_index(response.levels, responding), changing)
 
     def elasticities(
@@ -158,8 +156,8 @@ class EffectResults(PopulationResults):
             The average of the effects over tasks; or the effect in one task that has each
             alternative's mean values, with categoricals at their frequencies.
         method : {"dydx", "eyex", "dyex", "eydx"}
-            As in statsmodels, "e" marks a proportional change: of the average probability, or
-            of the variable.
+            As in statsmodels, "e" marks a change in the logarithm: of each task's probability,
+            or of the variable.
         dummy : bool
             Give numbers that are all 0 or 1 a discrete change too.
         variables : str or list of str, optional
@@ -190,15 +188,20 @@ class EffectResults(PopulationResults):
                 model, scenario, self._population(), name, method.endswith("ex"), dummy
             )
             found = effects.averaged(found, model) if at == "mean" else found
-            tables.append(self._effects_table(found, name, method.startswith("ey"), alpha))
+            tables.append(self._effects_table(found, name, method.startswith("ey"), at, alpha))
         if not any(map(len, tables)):
             raise ChoiceDataError("No variable is left to change. See shares.")
         return MarginalEffects(pd.concat([table for table in tables if len(table)]))
 
     def _effects_table(
-        self, found: effects.Response, name: Any, relative: bool, alpha: float
+        self, found: effects.Response, name: Any, relative: bool, at: str, alpha: float
     ) -> pd.DataFrame:
-        scenario, quantity = found.scenario, partial(found.effects, relative=relative)
+        scenario, quantity = (
+            found.scenario,
+            partial(
+                found.effects, relative=relative and at == "mean", of_logs=relative and at != "mean"
+            ),
+        )
         names = [name] if found.levels is None else [f"{name}[T.{k}]" for k in found.levels]
         index = pd.Index(names, name="variable")
         if scenario.labels is not None:

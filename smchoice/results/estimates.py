@@ -13,11 +13,12 @@ from statsmodels.stats.contrast import ContrastResults
 from smchoice.arrays import Array
 from smchoice.data.formula import linear_constraints
 from smchoice.errors import ChoiceDataError, check_alpha, check_option
-from smchoice.estimation.conclusion import Fit
+from smchoice.estimation.conclusion import Fit, moving
 from smchoice.estimation.constraints import Space
-from smchoice.estimation.covariance import covariance
+from smchoice.estimation.covariance import SANDWICHES, covariance
 from smchoice.estimation.likelihood import HESSIAN, Evaluation
-from smchoice.estimation.profile import profile_intervals
+from smchoice.estimation.optimiser import Optimum
+from smchoice.estimation.profile import profile_limits
 from smchoice.results.pictures import LikelihoodPictures
 from smchoice.results.summaries import Summarised
 
@@ -42,8 +43,7 @@ class Estimates(Summarised, LikelihoodPictures, GenericLikelihoodModelResults, R
         self.model, self._fit = model, fit
         self._cache: dict[str, Any] = {}
         self._names = pd.Index(model.exog_names)
-        self._cov = fit.cov.copy()
-        self._cov[fit.untrusted] = self._cov[:, fit.untrusted] = np.nan
+        self._cov = fit.masked(fit.cov)
         self.nobs, self.scale, self.k_constant, self.use_t = model.nobs, 1.0, 0, False
         self.df_model, self.df_resid = fit.n_free, model.nobs - fit.n_free
         self.cov_type, self.converged = fit.cov_type, fit.converged
@@ -64,7 +64,7 @@ class Estimates(Summarised, LikelihoodPictures, GenericLikelihoodModelResults, R
     @property
     def bse(self) -> pd.Series:
         """Their standard errors: 0 if fixed by a constraint, NaN if not to be trusted."""
-        return self._series(np.sqrt(np.diag(self._cov)))
+        return self._series(self._fit.se)
 
     @property
     def tvalues(self) -> pd.Series:
@@ -73,8 +73,27 @@ class Estimates(Summarised, LikelihoodPictures, GenericLikelihoodModelResults, R
 
     @property
     def pvalues(self) -> pd.Series:
-        """Two-sided p-values, from the normal distribution."""
-        return self._series(2 * stats.norm.sf(self.tvalues.abs()))
+        """Two-sided p-values, from the normal distribution; or with ``use_t``, from Student's."""
+        return self._series(2 * self._reference.sf(self.tvalues.abs()))
+
+    @property
+    def df_resid_inference(self) -> float:
+        """The degrees of freedom for ``use_t``: the clusters less one, or else ``df_resid``."""
+        return self._fit.extras.get("n_clusters", self.df_resid + 1) - 1
+
+    @property
+    def _reference(self) -> Any:
+        return stats.t(self.df_resid_inference) if self.use_t else stats.norm
+
+    @property
+    def endog(self) -> Array:
+        """The model's ``endog``."""
+        return self.model.endog
+
+    @property
+    def exog(self) -> Array:
+        """The model's ``exog``."""
+        return self.model.exog
 
     @property
     def llf(self) -> float:
@@ -103,7 +122,7 @@ class Estimates(Summarised, LikelihoodPictures, GenericLikelihoodModelResults, R
         """The estimates as statsmodels' own results, whose tests expect bare arrays."""
         model = SimpleNamespace(data=SimpleNamespace(cov_names=list(self._names)))
         results = LikelihoodModelResults(model, self._fit.params, cov)
-        results.df_resid = self.df_resid
+        results.df_resid, results.use_t = self.df_resid_inference, self.use_t
         return results
 
     def _hypothesis(self, r_matrix: Any, cov_p: Any) -> tuple[Array, Array, Array]:
@@ -150,8 +169,19 @@ class Estimates(Summarised, LikelihoodPictures, GenericLikelihoodModelResults, R
         return self.model._evaluate(self._fit.params, HESSIAN)
 
     def _other_cov(self, cov_type: str) -> pd.DataFrame:
-        found = covariance(cov_type, self._evaluation(), self._space.basis, self.model._counts)
-        return self._square(found.matrix)
+        return self._square(self._fit.masked(self._cov_of(cov_type, self._evaluation())))
+
+    def _cov_of(self, cov_type: str, at: Evaluation, clusters: Array | None = None) -> Array:
+        """Another type of covariance, over the directions that the fit estimated."""
+        basis = self._space.holding(self._fit.held, self._fit.params).basis
+        return covariance(cov_type, at, basis, self.model._counts, clusters).matrix
+
+    def _design_effects(self, at: Evaluation) -> Array:
+        """Each parameter's variance under a sandwich, over that from the Hessian; else 1."""
+        if self.cov_type not in SANDWICHES:
+            return np.ones(len(self._names))
+        with np.errstate(invalid="ignore"):
+            return np.nan_to_num(self._fit.se**2 / np.diag(self._cov_of("nonrobust", at)), nan=1)
 
     @property
     def covjac(self) -> pd.DataFrame:
@@ -171,9 +201,9 @@ class Estimates(Summarised, LikelihoodPictures, GenericLikelihoodModelResults, R
         alpha : float
             0.05 gives 95% intervals.
         method : {"wald", "profile"}
-            Wald intervals are symmetric and follow ``cov_type``. Profile intervals hold the
-            values that a likelihood-ratio test accepts. They are better in small samples, but
-            take the model as correct whatever ``cov_type`` is.
+            Wald intervals are symmetric. Profile intervals hold the values that a
+            likelihood-ratio test accepts, and are better in small samples. Both follow a
+            clustered or robust covariance.
 
         Returns
         -------
@@ -183,17 +213,19 @@ class Estimates(Summarised, LikelihoodPictures, GenericLikelihoodModelResults, R
         check_alpha(alpha)
         check_option("method", method, ["wald", "profile"])
         if method == "wald":
-            margin = stats.norm.isf(alpha / 2) * self.bse
+            margin = self._reference.isf(alpha / 2) * self.bse
             return pd.DataFrame({0: self.params - margin, 1: self.params + margin})
         self.model._check_true_likelihood("A profile interval")
-        limits = profile_intervals(
-            self.model._refit,
-            self._fit.params,
-            self._evaluation(),
-            self._space,
-            alpha,
-            self.model._floors,
-        )
+        fit, floors, at = self._fit, self.model._floors, self._evaluation()
+        # Rao and Scott's adjustment: under a sandwich the ratio is a multiple of a chi-squared.
+        critical = self._reference.isf(alpha / 2) * np.sqrt(self._design_effects(at))
+        is_known = ~np.isnan(fit.se) | (np.isfinite(floors) & fit.converged)
+        for direction, _ in fit.unestimated:
+            is_known &= ~moving(direction[:, None], self.model._scales)
+        ends = [(k, side) for k in np.flatnonzero(is_known).tolist() for side in (-1, 1)]
+        optimum, limits = Optimum(fit.params, at, True, 0), np.full((len(is_known), 2), np.nan)
+        found = profile_limits(self.model._refit, optimum, self._space, ends, critical, floors)
+        limits[is_known] = np.reshape(found, (-1, 2))
         return pd.DataFrame(limits, self._names)
 
     def _facts(self) -> list[tuple[str, str]]:
@@ -210,16 +242,26 @@ class Estimates(Summarised, LikelihoodPictures, GenericLikelihoodModelResults, R
         ]
 
     def _notes(self) -> list[str]:
-        return list(self._fit.notes)
+        clustered = (
+            "'clustered' is the standard error that allows for each person's several tasks; "
+            "fit(cov_type='cluster') uses it throughout."
+        )
+        return (
+            self._fit.problems
+            + self._fit.notes
+            + [clustered] * ("clustered_se" in self._fit.extras)
+        )
 
     def _parameter_table(self, alpha: float) -> pd.DataFrame:
-        limits = self.conf_int(alpha)
+        limits, z = self.conf_int(alpha), "t" if self.use_t else "z"
+        clustered = self._fit.extras.get("clustered_se")
         return pd.DataFrame(
             {
                 "coef": self.params,
                 "std err": self.bse,
-                "z": self.tvalues,
-                "P>|z|": self.pvalues,
+                **({} if clustered is None else {"clustered": self._series(clustered)}),
+                z: self.tvalues,
+                f"P>|{z}|": self.pvalues,
                 f"[{alpha / 2:g}": limits[0],
                 f"{1 - alpha / 2:g}]": limits[1],
             }

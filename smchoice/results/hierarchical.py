@@ -14,7 +14,7 @@ from smchoice.arrays import Array
 from smchoice.errors import a_few, as_list, check_alpha, check_option
 from smchoice.mixing.description import describe
 from smchoice.mixing.mcmc.chains import ESS_ABOVE, RHAT_BELOW, Posterior
-from smchoice.mixing.mcmc.predictive import PosteriorTastes
+from smchoice.mixing.mcmc.predictive import ESTIMATE_DRAWS, PosteriorTastes
 from smchoice.mixing.population import MixedTastes
 from smchoice.parallel import in_threads
 from smchoice.report import random_tables
@@ -23,8 +23,6 @@ from smchoice.results.decisions import DecisionResults
 from smchoice.results.persons import PersonResults
 from smchoice.results.saving import Saved
 from smchoice.results.summaries import Summarised
-
-ESTIMATE_DRAWS = 400
 
 
 class HierarchicalResults(Saved, Summarised, PersonResults, DecisionResults):
@@ -143,6 +141,7 @@ class HierarchicalResults(Saved, Summarised, PersonResults, DecisionResults):
         alpha: float,
         is_share: bool = False,
         is_costly: bool = False,
+        is_quantile: bool = False,
     ) -> pd.DataFrame:
         check_alpha(alpha)
         mixing, central = self.model.mixing, self._predictive.central
@@ -155,7 +154,8 @@ class HierarchicalResults(Saved, Summarised, PersonResults, DecisionResults):
                 lambda params: quantity(replace(near, params=params)),
                 central.params,
                 np.cov(draws.T),
-                one_sided=True,
+                True,
+                is_quantile,
             )
             return normal_table(np.asarray(quantity(self._population())), se, alpha, is_share)
 
@@ -170,10 +170,6 @@ class HierarchicalResults(Saved, Summarised, PersonResults, DecisionResults):
             draws = draws + np.nan_to_num(quantity(central) - coarsely(central.params))
         draws = draws.clip(0, 1) if is_share else draws
         return draws_table(quantity(self._population()), draws, alpha)
-
-    def shrinkage(self) -> pd.DataFrame:
-        """The spread of the conditional means beside that of tastes, for random coefficients."""
-        return super().shrinkage().loc[self.model.mixing.random_names]
 
     def to_arviz(self) -> Any:
         """The draws for ArviZ, with a variable for each parameter. Needs the extra ``arviz``."""

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from smchoice.analysis.uncertainty import normal_table
+from smchoice.analysis.uncertainty import depends_on, normal_table
 from smchoice.estimation.class_faults import n_best
 from smchoice.report.classes import plot_profiles
 from smchoice.results.likelihood import LikelihoodResults
@@ -32,7 +32,14 @@ class LatentClassResults(LikelihoodResults):
         is_used = slopes.any(axis=0)
         slopes, cov = slopes[:, is_used], cov[np.ix_(is_used, is_used)]
         se = np.sqrt(np.einsum("cp,pq,cq->c", slopes, cov, slopes).clip(0))
-        table = normal_table(self._fit.extras["shares"], se, alpha, is_share=True)
+        shares, fit = self._fit.extras["shares"], self._fit
+        is_unknown = depends_on(
+            lambda p: shares + fit.extras["share_slopes"] @ (p - fit.params),
+            fit.params,
+            fit.unestimated,
+            lambda _: 0.1,
+        )
+        table = normal_table(shares, np.where(is_unknown, np.nan, se), alpha, True, self._reference)
         return table.set_axis(self._classes)
 
     def _by_class(self, values: pd.Series) -> pd.DataFrame:
@@ -60,12 +67,16 @@ class LatentClassResults(LikelihoodResults):
         DataFrame
             A row for each person and a column for each class.
         """
-        choices, population = self.model._read(data, conditional), self._population()
-        if conditional:
-            tastes = population.conditional(choices, np.arange(choices.n_persons))
-        else:
-            tastes = population.tastes(choices)
-        weights = np.broadcast_to(tastes.weights, (choices.n_persons, population.size))
+        choices = self.model._read(data, conditional)
+
+        def probabilities(population: Any) -> Any:
+            if conditional:
+                return population.conditional(choices, np.arange(choices.n_persons)).weights
+            return population.tastes(choices).weights
+
+        weights = np.broadcast_to(
+            self._value(probabilities, 1.0), (choices.n_persons, len(self._classes))
+        )
         return pd.DataFrame(weights, choices.person_ids, self._classes, copy=True)
 
     @property

@@ -14,6 +14,7 @@ from smchoice.analysis.tastes import Population
 from smchoice.arrays import Array
 from smchoice.errors import ChoiceDataError, check_count, check_option
 from smchoice.estimation.bootstrap import bootstrap
+from smchoice.estimation.conclusion import moving
 from smchoice.parallel import threads
 from smchoice.results.decisions import DecisionResults
 from smchoice.results.estimates import Estimates
@@ -77,14 +78,31 @@ class LikelihoodResults(Saved, PersonResults, DecisionResults, Estimates):
         alpha: float,
         is_share: bool = False,
         is_costly: bool = False,
+        is_quantile: bool = False,
     ) -> pd.DataFrame:
         value, se = uncertainty.delta_method(
             lambda params: quantity(self._nearby(params)),
             self._fit.params,
             self._fit.cov,
             is_costly,
+            is_quantile,
         )
-        return uncertainty.normal_table(value, se, alpha, is_share)
+        value = np.where(self._unknown(quantity, np.nan_to_num(se) + 0.1 * is_share), np.nan, value)
+        return uncertainty.normal_table(value, se + 0 * value, alpha, is_share, self._reference)
+
+    def _unknown(
+        self, quantity: Callable[[Population], Array], size: Any = 0.0, by_person: bool = False
+    ) -> Any:
+        return uncertainty.depends_on(
+            lambda params: quantity(self._nearby(params)),
+            self._fit.params,
+            self._fit.unestimated,
+            lambda values: np.nanmean(values, axis=(0, 1)) if by_person else size,
+        )
+
+    def _further_out(self, n_draws: int, seed: int) -> list[list[Population]]:
+        draws = uncertainty.sampling_draws(self._fit.params, self._fit.cov, n_draws, seed)
+        return [list(map(self.model._at, draws + 0.1 * d)) for d, _ in self._fit.unestimated]
 
     def _facts(self) -> list[tuple[str, str]]:
         method, _, *facts = super()._facts()
@@ -174,7 +192,7 @@ class LikelihoodResults(Saved, PersonResults, DecisionResults, Estimates):
         seed: int = 0,
         n_jobs: int | None = None,
     ) -> tuple[pd.Series, pd.Series, pd.DataFrame]:
-        """Refit on resampled persons, or on resampled tasks if there are no persons.
+        """Refit on resamples of the fit's clusters; without any, of persons, or else of tasks.
 
         The fits run through joblib, so ``joblib.parallel_config(backend="dask")`` spreads them
         over a cluster, with the same numbers.
@@ -201,9 +219,15 @@ class LikelihoodResults(Saved, PersonResults, DecisionResults, Estimates):
             A row for each resample.
         """
         nrep = check_count("nrep", nrep, 2, 1_000_000)
-        refit = partial(self.model._refit_resample, self._fit.params, self._space, method)
+        fit = self._fit
+        # What the fit could not estimate stays where it is, and is NaN in every resample.
+        rows = [direction * self.model._scales**2 for direction, _ in fit.unestimated]
+        space = self._space.holding(np.reshape(rows, (-1, len(fit.params))), fit.params)
+        refit = partial(self.model._refit_resample, self._fit, space, method)
         with threads(n_jobs):
             values = bootstrap(refit, len(self._names), nrep, seed, bool(disp))
+        for direction, _ in fit.unestimated:
+            values[:, moving(direction[:, None], space.scales)] = np.nan
         estimates = pd.DataFrame(values, columns=self._names)
         if store:
             self.bootstrap_results = estimates

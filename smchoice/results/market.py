@@ -8,8 +8,10 @@ import pandas as pd
 from smchoice.analysis import effects
 from smchoice.analysis.market import read_scenario
 from smchoice.analysis.scenario import Scenario, product_index
+from smchoice.analysis.uncertainty import recentred
 from smchoice.analysis.welfare import SurplusChange
-from smchoice.errors import ChoiceDataError, as_list, check_alpha, check_count, check_option
+from smchoice.data.text import position_of
+from smchoice.errors import ChoiceDataError, as_list, check_alpha, check_count
 from smchoice.results.population import PopulationResults
 
 
@@ -96,8 +98,7 @@ class MarketResults(PopulationResults):
             raise ChoiceDataError("values holds a missing or infinite value.")
         scenario = read_scenario(self.model, market, conditional, by)
         labels = labels_of(scenario)
-        check_option("product", product, labels)
-        position = list(labels).index(product)
+        position = position_of("product", product, labels)
         changes = effects.demand_changes(self.model, scenario, position, variable, list(points))
         shown = slice(None) if all_products else position
         table = self._estimate(
@@ -145,6 +146,7 @@ class MarketResults(PopulationResults):
         first, second = (read_scenario(self.model, d, conditional, by) for d in (before, after))
         change = SurplusChange(self.model, first, second, price, self._population())
         statistic = pd.Index(["mean" if change.has_mean else "median"], name="surplus change")
-        return self._estimate(change, alpha, is_costly=first.is_costly).set_axis(
-            product_index(first.segment_labels, statistic)
-        )
+        table = self._estimate(change, alpha, False, first.is_costly, not change.has_mean)
+        if not change.has_mean:
+            table = recentred(table, change.median(self._population().in_detail(), 2**18))
+        return table.set_axis(product_index(first.segment_labels, statistic))

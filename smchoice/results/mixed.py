@@ -1,12 +1,13 @@
 """The mixed logit's results."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from smchoice.analysis.uncertainty import delta_method
+from smchoice.analysis.uncertainty import delta_method, depends_on
 from smchoice.arrays import Array
 from smchoice.mixing.description import STATISTICS, describe
 from smchoice.mixing.population import MixedTastes
@@ -56,6 +57,11 @@ class MixedResults(LikelihoodResults):
         """
         mixing, fit = self.model.mixing, self._fit
         values, se = delta_method(lambda params: describe(mixing, params), fit.params, fit.cov)
+        size = np.nan_to_num(se)
+        is_unknown = depends_on(
+            partial(describe, mixing), fit.params, fit.unestimated, lambda _: size
+        )
+        values, se = np.where(is_unknown, np.nan, [values, se])
         for j, (k, position) in enumerate(zip(mixing.random, mixing.diagonal, strict=True)):
             is_own_sd = k not in mixing.correlated[1:]
             if position in fit.untrusted and is_own_sd:

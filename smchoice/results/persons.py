@@ -1,5 +1,6 @@
 """The methods on persons that every population model's results have."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,9 @@ class PersonResults(PopulationResults):
 
     def _conditional_moment(self, data: Any, which: int) -> pd.DataFrame:
         choices = self.model._read(data, with_response=True)
-        values = persons.conditional_moments(self._population(), choices)[which]
+        values = self._value(lambda p: persons.conditional_moments(p, choices), by_person=True)[
+            which
+        ]
         return pd.DataFrame(values, choices.person_ids, self.model.coefficient_names)
 
     def conditional_means(self, data: Any = None) -> pd.DataFrame:
@@ -100,6 +103,10 @@ class PersonResults(PopulationResults):
         if varies.any():
             populations = self._pooled_populations(parameter_uncertainty)
             table[:, :, varies] = persons.describe_persons(populations, choices, describe)
+            is_unknown = self._unknown(
+                lambda p: persons.conditional_moments(p, choices), by_person=True
+            )
+            table[np.broadcast_to(is_unknown, (2, *table.shape[1:]))[[0, 1, 0, 0]]] = np.nan
         index = pd.MultiIndex.from_product(
             [choices.person_ids, pd.Index(names, name="coefficient")]
         )
@@ -141,6 +148,8 @@ class PersonResults(PopulationResults):
 
         populations = self._pooled_populations(parameter_uncertainty)
         table = persons.describe_persons(populations, choices, describe, in_utility=True)
+        at_one = partial(persons.describe_persons, data=choices, describe=describe, in_utility=True)
+        table = np.where(self._unknown(lambda p: at_one([p]), by_person=True), np.nan, table)
         others = pd.Index(design.names, name="coefficient").delete(k)
         index = pd.MultiIndex.from_product([choices.person_ids, others])
         return pd.DataFrame(table.reshape(3, -1).T, index, ["median", "lower", "upper"])
@@ -159,13 +168,14 @@ class PersonResults(PopulationResults):
             ``population_sd``, ``sd_of_means``, ``within_sd``, and ``share_revealed``, the share of
             the variance that the means account for.
         """
-        choices, population = self.model.choices, self._population()
+        choices = self.model.choices
         weights = choices.task_weights[choices.person_starts[:-1]]
-        tastes = population.tastes(choices)
-        mean, between, within = persons.pool(
-            persons.moments(tastes.coefficients, tastes.weights), weights
+        mean, between, within = self._value(
+            lambda p: np.array(persons.pool(p.moments(choices), weights))
         )
-        own = persons.pool(persons.conditional_moments(population, choices), weights)
+        own = self._value(
+            lambda p: np.array(persons.pool(persons.conditional_moments(p, choices), weights))
+        )
         table = pd.DataFrame(
             {
                 "population_mean": mean,
@@ -175,7 +185,7 @@ class PersonResults(PopulationResults):
                 "within_sd": own[2],
             },
             self.model.coefficient_names,
-        )[within > 0]
+        )[within != 0]
         return table.assign(share_revealed=(table["sd_of_means"] / table["population_sd"]) ** 2)
 
     def _position(self, coefficient: str) -> int:

@@ -4,6 +4,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
 from smchoice.arrays import Array
 from smchoice.errors import ChoiceDataError, as_list, check_count, check_option
@@ -13,15 +14,23 @@ from smchoice.report import decisions as pictures
 class CoefficientPictures:
     """For any results with ``params`` and ``conf_int``."""
 
+    model: Any
     params: Any
     conf_int: Any
 
     def plot_coefficients(self, names: Any = None, *, alpha: float = 0.05, ax: Any = None) -> Any:
-        """Draw the parameters, or those named, with their intervals, and return the figure."""
+        """Draw the parameters, or those named, with their intervals, and return the figure.
+
+        A lognormal is shown by its median, which has the coefficient's own sign and units.
+        """
         table = self.conf_int(alpha).set_axis(["lower", "upper"], axis=1)
         table["estimate"] = self.params
         if names is not None:
             table = table.loc[self._known(names)]
+        if hasattr(self.model, "mixing"):
+            from smchoice.report.random_tables import on_own_scale  # It imports numba.
+
+            table = on_own_scale(self.model.mixing, table)
         return pictures.intervals(table, "Estimate", alpha, ax)
 
     def _known(self, names: Any) -> list[str]:
@@ -38,6 +47,8 @@ class LikelihoodPictures(CoefficientPictures):
     bse: Any
     llf: Any
     _space: Any
+    _design_effects: Any
+    _evaluation: Any
 
     def plot_loglike(
         self,
@@ -81,7 +92,8 @@ class LikelihoodPictures(CoefficientPictures):
             return self.model.loglike(params)
 
         values = np.reshape([loglike(point) for point in product(*grids)], [n_points] * len(names))
-        return pictures.loglike(values, grids, self.params[names], self.llf, ax)
+        drop = stats.chi2.isf(0.05, 1) / 2 * self._design_effects(self._evaluation())[positions[0]]
+        return pictures.loglike(values, grids, self.params[names], self.llf, drop, ax)
 
     def _limits(self, positions: Array, limits: Any) -> Array:
         if limits is not None:

@@ -73,7 +73,7 @@ class PredictionResults(PopulationResults):
         """
         choices = self.model._read(data, **arrays)
         past = self._past(conditional)
-        values = prediction.probabilities(self._population(), choices, past)
+        values = self._value(lambda p: prediction.probabilities(p, choices, past), size=0.1)
         return choices.to_rows(values, "probability")
 
     def get_prediction(
@@ -123,8 +123,16 @@ class PredictionResults(PopulationResults):
             data = array_data.exog_frame(data, self.model.design.variables)
             array_data.add_column(data, endog, "endog", self.model.response.code)
         choices = self.model._read(data, with_response=True, **arrays)
-        values = prediction.probabilities(self._population(), choices, self._past(conditional))
-        return pd.Series(prediction.accuracy(values, choices))
+        past = self._past(conditional)
+        table = pd.Series(
+            prediction.accuracy(
+                prediction.probabilities(self._population(), choices, past), choices
+            )
+        )
+        is_unknown = self._unknown(
+            lambda p: np.log(prediction.probabilities(p, choices, past)[choices.choices]), 1.0
+        )
+        return table.mask(table.index.str.startswith("loglike") & np.any(is_unknown))
 
     def simulate(
         self, data: Any = None, seed: Any = None, *, conditional: bool = False, **arrays: Any

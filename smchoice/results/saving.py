@@ -1,5 +1,6 @@
 """Saving results, and dropping their data."""
 
+import copy
 import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,6 +23,17 @@ class Saved:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return storage.reduce(self.model._public_name, self.model._state() | {"fit": self._state()})
+
+    def __copy__(self) -> Self:
+        """Results never change, so a copy shares all that they hold, the user's functions too."""
+        other = type(self).__new__(type(self))
+        vars(other).update(vars(self))
+        return other
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        other = copy.copy(self)
+        other.model = copy.copy(self.model)
+        return other
 
     def save(self, fname: Any, remove_data: bool = False) -> None:
         """Save the results, so that this release and every later one can open them.

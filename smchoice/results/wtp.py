@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from smchoice.analysis.tastes import Population
-from smchoice.analysis.uncertainty import draws_table
+from smchoice.analysis.uncertainty import draws_table, recentred
 from smchoice.analysis.wtp import FEW_TASTES, WillingnessToPay, check_money
 from smchoice.arrays import Array
 from smchoice.errors import ChoiceDataError, check_alpha, check_count, check_option
@@ -78,24 +78,41 @@ class WtpResults(PopulationResults):
         def quantity(population: Population) -> Array:
             return wtp.statistics(population, [0.5 if statistic == "median" else statistic])
 
-        n_tastes = len(wtp.distribution(best)[1])
-        table = self._estimate(quantity, alpha).assign(estimate=quantity(best).ravel())
+        n_tastes, detailed = len(wtp.distribution(best, wtp.others[0])[1]), best.in_detail()
+        is_quantile = n_tastes > FEW_TASTES and statistic != "mean"
+        table = self._estimate(quantity, alpha, is_quantile=is_quantile)
+        value = quantity(best).ravel()
+        is_unknown = table["estimate"].isna().to_numpy()
         # A quantile jumps from class to class as their shares move, which no derivative shows.
-        jumps = 1 < n_tastes <= FEW_TASTES and statistic != "mean" and not table["se"].hasnans
+        jumps = 1 < n_tastes <= FEW_TASTES and statistic != "mean" and self.converged
         if method == "krinsky-robb" or jumps:
-            table = draws_table(quantity(best), self._over_draws(quantity, n_draws, seed), alpha)
+            table = draws_table(
+                value, _over(quantity, self._plausible_populations(n_draws, seed)), alpha
+            )
+            # A draw may put the quantile in a class whose own value is not known.
+            for populations in self._further_out(n_draws, seed):
+                other = draws_table(value, _over(quantity, populations), alpha)
+                table = table.mask(~np.isclose(other, table, rtol=1e-3))
+        table = table.assign(estimate=value)
         if n_tastes > 1:
-            table[list(QUANTILES)] = wtp.statistics(best, list(QUANTILES.values())).T
-            table["mean"] = wtp.statistics(best, ["mean"])[0] if has_mean else np.nan
+            which = [
+                0.5 if statistic == "median" else statistic,
+                *QUANTILES.values(),
+                *["mean"] * has_mean,
+            ]
+            is_lost = self._unknown(lambda p: wtp.statistics(p, which))
+            spread = np.where(is_lost, np.nan, wtp.statistics(detailed, which))
+            table = recentred(table, spread[0])
+            table[list(QUANTILES)] = spread[1:6].T
+            table["mean"] = spread[6] if has_mean else np.nan
+        table.loc[is_unknown, ["estimate", "se", "lower", "upper"]] = np.nan
         return table.set_axis(wtp.names)
 
-    def _over_draws(
-        self, quantity: Callable[[Population], Array], n_draws: int, seed: int
-    ) -> list[Array]:
-        populations = self._plausible_populations(n_draws, seed)
-        values: list[Array] = []
-        while populations:
-            # A population keeps its tastes once asked, so let each go when it has served.
-            values += in_threads(quantity, populations[-32:])
-            del populations[-32:]
-        return values
+
+def _over(quantity: Callable[[Population], Array], populations: list[Population]) -> list[Array]:
+    values: list[Array] = []
+    while populations:
+        # A population keeps its tastes once asked, so let each go when it has served.
+        values += in_threads(quantity, populations[-32:])
+        del populations[-32:]
+    return values

@@ -1,11 +1,12 @@
 """A posterior as tastes for the analysis."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from smchoice.analysis.tastes import Tastes
+from smchoice.analysis.tastes import Population, Tastes
 from smchoice.arrays import Array
 from smchoice.data.choice_data import ChoiceData
 from smchoice.mixing.draws import population_normals
@@ -16,25 +17,26 @@ from smchoice.mixing.simulation import compiled_rule
 
 PREDICTIVE_DRAWS = 2048
 POOLED_DRAWS = 64
+ESTIMATE_DRAWS = 400
 
 
 @dataclass(frozen=True, eq=False)
-class PosteriorTastes:
+class PosteriorTastes(Population):
     """The posterior predictive population: its tastes are averaged over the parameters' draws.
 
     Attributes
     ----------
     sample : ChoiceData or None
         The estimation sample, whose persons have their own draws.
+    everyone : MixedTastes, optional
+        A population to stand for those whose choices are not known.
     """
 
     layout: Layout
     posterior: Posterior
     sample: ChoiceData | None
-
-    @property
-    def size(self) -> int:
-        return MOST_KEPT
+    size: int = MOST_KEPT
+    everyone: MixedTastes | None = None
 
     def parameter_draws(self, n_draws: int, seed: int = 0) -> Array:
         """Draws from all over the chains, none repeated before all are used."""
@@ -72,7 +74,22 @@ class PosteriorTastes:
         return self._tastes(params, self.layout.random_coefficients(params, z))
 
     def tastes(self, data: ChoiceData) -> Tastes:
-        return self._everyone
+        return self._everyone if self.everyone is None else self.everyone.tastes(data)
+
+    def for_ratios(self, k: int) -> "PosteriorTastes":
+        # Averaged over the posterior of its log-sd, a lognormal has no mean at all.
+        is_fixed = self.money(k) == "fixed" and not self.layout.signs.any()
+        return self if is_fixed else replace(self, everyone=self.central.for_ratios(k))
+
+    def in_detail(self) -> "PosteriorTastes":
+        return replace(self, everyone=self.central.in_detail())
+
+    def moments(self, data: ChoiceData) -> tuple[Array, Array]:
+        draws = self.parameter_draws(ESTIMATE_DRAWS)
+        mean, sd = np.mean(
+            [MixedTastes(self.layout.mixing, p).moments(data) for p in draws], axis=0
+        )
+        return mean, sd
 
     @cached_property
     def _kept_params(self) -> Array:
@@ -90,7 +107,7 @@ class PosteriorTastes:
         weights = np.hstack([part.weights for part in parts]) / len(parts)
         return Tastes(np.dstack([part.coefficients for part in parts]), weights, compiled_rule)
 
-    def conditional(self, data: ChoiceData, persons: Array) -> Tastes:
+    def conditional(self, data: ChoiceData, persons: Array, now: Any = None) -> Tastes:
         kept = self.posterior.person_draws
         if data is not self.sample or kept is None:
             return self._newcomers(data, persons)
