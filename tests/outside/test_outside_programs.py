@@ -173,9 +173,10 @@ def test_hierarchical_posterior():
     model = smc.HierarchicalLogit.from_formula(
         f"choice ~ {LAPTOP} + price", data, **KEYS, prior=prior
     )
-    fit = model.fit(n_samples=200, disp=False)
+    fit = model.fit(n_samples=400, disp=False)
     assert_same_posterior(fit.params, fit.bse, fit.ess, case["population"])
-    # The persons' draws have no effective size of their own, so take the slowest parameter's.
+    # The persons' draws are thinned to at most 2,048, so count on half of that.
+    ess = min(fit.ess.min(), 1024)
     means, sds = fit.conditional_means(), fit.conditional_sds()
     for person, stored in case["persons"].items():
-        assert_same_posterior(means.loc[int(person)], sds.loc[int(person)], fit.ess.min(), stored)
+        assert_same_posterior(means.loc[int(person)], sds.loc[int(person)], ess, stored)
