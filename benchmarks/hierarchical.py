@@ -23,7 +23,7 @@ from common import LAPTOPS, PANEL, RANDOM, reference, seconds
 from scipy import stats
 
 import smchoice as smc
-from smchoice.mixing.mcmc.chains import diagnose
+from smchoice.tastes.bayes.chains import diagnose
 
 CAMERA = [
     "canon",

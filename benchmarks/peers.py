@@ -25,7 +25,7 @@ def prepared(model):
     table["task"] = np.repeat(np.arange(data.n_tasks), data.set_sizes) + 1
     table["id"] = np.repeat(np.arange(data.n_persons), np.diff(data.person_rows)) + 1
     table["alt"] = table.groupby("task").cumcount()
-    table["choice"] = np.bincount(data.choices, minlength=data.n_rows)
+    table["choice"] = np.bincount(data.chosen_rows, minlength=data.n_rows)
     return table
 
 

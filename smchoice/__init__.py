@@ -12,22 +12,25 @@ from smchoice.errors import (
 )
 from smchoice.models.conditional import ConditionalLogit
 from smchoice.models.custom import maximize_likelihood
-from smchoice.results.saving import Saved
+from smchoice.results.base import Results
+from smchoice.rules.base import ChoiceRule
+from smchoice.utility.base import Utility
 
 if TYPE_CHECKING:
     from smchoice.analysis.comparison import compare, lr_test
     from smchoice.data.reshape import explode_ranks, wide_to_long
-    from smchoice.estimation.priors import InverseWishart
     from smchoice.models.hierarchical import HierarchicalLogit
     from smchoice.models.individual import IndividualLogit
     from smchoice.models.latent_class import LatentClassLogit
     from smchoice.models.mixed import MixedLogit
     from smchoice.models.nested import NestedLogit
+    from smchoice.tastes.bayes.inverse_wishart import InverseWishart
 
 __version__ = "0.1.0"
 
 __all__ = [
     "ChoiceDataError",
+    "ChoiceRule",
     "ConditionalLogit",
     "EstimationWarning",
     "HierarchicalLogit",
@@ -38,6 +41,7 @@ __all__ = [
     "MixedLogit",
     "NestedLogit",
     "SeparationError",
+    "Utility",
     "compare",
     "datasets",
     "explode_ranks",
@@ -47,13 +51,13 @@ __all__ = [
     "wide_to_long",
 ]
 
-load = Saved.load
+load = Results.load
 
 # These wait until they are used, since numba in particular takes a while to import.
 _LAZY = {
     "HierarchicalLogit": "models.hierarchical",
     "IndividualLogit": "models.individual",
-    "InverseWishart": "estimation.priors",
+    "InverseWishart": "tastes.bayes.inverse_wishart",
     "LatentClassLogit": "models.latent_class",
     "MixedLogit": "models.mixed",
     "NestedLogit": "models.nested",

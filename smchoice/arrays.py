@@ -17,11 +17,23 @@ def starts_of(sizes: Array) -> Array:
     return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
 
 
+def _is_by_columns(values: Array) -> bool:
+    """Whether a segment's members lie far apart in memory, as with many draws for each row."""
+    return values.ndim == 2 and values.strides[0] < values.strides[1]
+
+
+def common_size(starts: Array) -> int:
+    """The size of the segments if all have the same, and otherwise 0."""
+    size = int(starts[1])
+    return size if np.array_equal(starts, np.arange(0, starts[-1] + 1, size)) else 0
+
+
 def _reduce(combine: np.ufunc, values: Array, starts: Array) -> Array:
-    count = len(starts) - 1
-    size = values.shape[-1] // max(count, 1)
-    is_regular = count > 500 and 1 < size <= 8 and values.dtype == float
-    if not (is_regular and np.array_equal(starts, np.arange(0, values.shape[-1] + 1, size))):
+    is_large = values.size > 1_500 and values.dtype == float
+    size = common_size(starts) if is_large else 0
+    if size and _is_by_columns(values):
+        return combine.reduce(values.T.reshape(-1, size, len(values)), axis=1).T
+    if not 1 < size <= 8:
         return combine.reduceat(values, starts[:-1], axis=-1)
     # Many short segments of one size, the usual choice sets: this is several times faster.
     result = combine(values[..., ::size], values[..., 1::size])
@@ -42,7 +54,14 @@ def segment_max(values: Array, starts: Array) -> Array:
 
 def spread(values: Array, starts: Array) -> Array:
     """Repeat each segment's value for each of its members."""
+    if _is_by_columns(np.asarray(values)):
+        return np.repeat(values.T, np.diff(starts), axis=0).T
     return np.repeat(values, np.diff(starts), axis=-1)
+
+
+def segment_of(starts: Array) -> Array:
+    """For each member, the number of its segment."""
+    return spread(np.arange(len(starts) - 1), starts)
 
 
 def members(starts: Array, segments: Array) -> tuple[Array, Array]:

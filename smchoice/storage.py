@@ -7,19 +7,57 @@ on the versions of NumPy and pandas. Never move or rename ``restore``.
 
 import datetime
 import importlib
-from typing import Any
+import operator
+import pickle
+import zlib
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from smchoice.errors import ChoiceDataError
+from smchoice.errors import ChoiceDataError, warn
 
-FORMAT = 1
+FORMAT = 2
+
+Class = TypeVar("Class", bound=type)
+# For each record's tag: its class, and the attribute that each saved key stands for.
+SCHEMAS: dict[str, tuple[type, dict[str, str]]] = {}
+_TAGS: dict[type, str] = {}
 
 
-def reduce(model: str, state: dict[str, Any]) -> tuple[Any, ...]:
-    """What ``__reduce__`` returns for a model, known by its public name, or its results."""
-    return restore, ({"format": FORMAT, "model": model, "state": encode(state)},)
+def schema(tag: str, keys: str, **renamed: str) -> Callable[[Class], Class]:
+    """Let a class be saved as a record with this tag and these keys, which never change.
+
+    A key is the name of an attribute and of the constructor's keyword. Where those have been
+    renamed since, ``renamed`` gives the new name for the key.
+    """
+
+    def register(cls: Class) -> Class:
+        SCHEMAS[tag], _TAGS[cls] = (cls, {key: renamed.get(key, key) for key in keys.split()}), tag
+        return cls
+
+    return register
+
+
+def build(tag: str, values: dict[str, Any]) -> Any:
+    """The object that a record stands for."""
+    cls, attributes = SCHEMAS[tag]
+    return cls(**{attributes[key]: value for key, value in values.items()})
+
+
+def reduce(model: type, state: dict[str, Any]) -> tuple[Any, ...]:
+    """What ``__reduce__`` returns for a model of this class, or for its results."""
+    ours = next(c for c in model.__mro__ if c.__module__.startswith("smchoice."))
+    content = pickle.dumps(encode(state), protocol=4)
+    saved = {
+        "format": FORMAT,
+        "model": ours.__name__,
+        "state": content,
+        "crc32": zlib.crc32(content),
+    }
+    saved["subclass"] = None if model is ours else [model.__module__, model.__qualname__]
+    return restore, (saved,)
 
 
 def restore(saved: dict[str, Any]) -> Any:
@@ -29,12 +67,38 @@ def restore(saved: dict[str, Any]) -> Any:
             f"These results are in format {saved['format']}, and this release reads up to "
             f"format {FORMAT}. Upgrade smchoice."
         )
-    model = getattr(importlib.import_module("smchoice"), saved["model"])
-    return model._restore(decode(saved["state"]))
+    # The models lie above this module, so they are found by name.
+    models = importlib.import_module("smchoice.models.saved")
+    model = models.find(saved["model"])
+    if saved["format"] == 1:
+        return model.restore(models.from_format_1(saved["model"], decode(saved["state"])))
+    if zlib.crc32(saved["state"]) != saved["crc32"]:
+        raise ChoiceDataError("These results are damaged. Restore a copy of them, or fit again.")
+    if saved["subclass"]:
+        module, name = saved["subclass"]
+        try:
+            model = operator.attrgetter(name)(importlib.import_module(module))
+        except (ImportError, AttributeError):
+            warn(f"{module}.{name} is not defined, so these results open as a {model.__name__}'s.")
+    return model.restore(decode(pickle.loads(saved["state"])))
+
+
+def is_plain(value: Any) -> bool:
+    """Whether `encode` would keep the value whole."""
+    if isinstance(value, dict | list | tuple):
+        return all(map(is_plain, value.items() if isinstance(value, dict) else value))
+    return (
+        value is None
+        or np.isscalar(value)
+        or isinstance(value, np.ndarray | pd.Series | pd.DataFrame)
+    )
 
 
 def encode(value: Any) -> Any:
     """The value as built-in types. Anything but a scalar or a list becomes a tagged tuple."""
+    if type(value) in _TAGS:
+        tag, value = _TAGS[type(value)], getattr(value, "for_saving", lambda: value)()
+        return "record", tag, {key: encode(getattr(value, a)) for key, a in SCHEMAS[tag][1].items()}
     if isinstance(value, pd.DataFrame):
         columns = [encode(value.iloc[:, k].array) for k in range(value.shape[1])]
         return "frame", columns, encode(value.columns), encode(value.index)
@@ -98,6 +162,8 @@ def decode(saved: Any) -> Any:
     match saved:
         case list():
             return [decode(item) for item in saved]
+        case ("record", tag, values):
+            return build(tag, {key: decode(value) for key, value in values.items()})
         case ("array", dtype, shape, content):
             return np.frombuffer(content, dtype).reshape(shape).copy()
         case ("labels", codes, labels):

@@ -20,7 +20,7 @@ FIT = (
 )
 # The smallest kernel that has a helper in another file.
 SOLVE = (
-    "import numpy as np; from smchoice.kernels.classes import damped_steps\n"
+    "import numpy as np; from smchoice.tastes.classes.kernel import damped_steps\n"
     "one = np.ones((1, 1, 1)); print(damped_steps(4 * one, 0 * one, one[0], one[0, 0])[0].item())"
 )
 
@@ -42,14 +42,14 @@ def installed(tmp_path):
 def test_an_edit_to_a_helper_reaches_the_kernels(installed):
     assert float(run(SOLVE, installed.parent).stdout) == 0.25
     assert "compiling" not in run(SOLVE, installed.parent).stderr
-    helper = installed / "kernels/linear.py"
+    helper = installed / "kernels/algebra.py"
     helper.write_text(helper.read_text().replace("/= root[a, a]", "/= 2 * root[a, a]"))
     assert float(run(SOLVE, installed.parent).stdout) == 0.0625
 
 
 def test_no_writable_cache_is_needed(installed):
     # Files in the folders' places stop even root.
-    for folder in (installed / "kernels/__pycache__", home := installed.parent / "home"):
+    for folder in (installed / "tastes/classes/__pycache__", home := installed.parent / "home"):
         folder.touch()
     places = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(home))
     assert float(run(SOLVE, installed.parent, **places).stdout) == 0.25

@@ -1,19 +1,32 @@
 """Comparing fits on the same data: the likelihood-ratio test, and a table of fit statistics."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from smchoice.arrays import Array, segment_sum, spread
+from smchoice.arrays import Array, segment_of, segment_sum
 from smchoice.data.choice_data import ChoiceData
-from smchoice.data.text import spelling
+from smchoice.data.study import Study
 from smchoice.errors import ChoiceDataError, a_few
+from smchoice.estimation.conclusion import Fit
 from smchoice.estimation.covariance import SANDWICHES
+from smchoice.estimation.maximised import Maximised
 
 SLACK = 0.5  # How far below zero simulation noise may push a likelihood ratio.
+
+
+class Comparable(Protocol):
+    """The results of any likelihood fit. A model's ``study`` is None if it has no data."""
+
+    model: Any
+    nobs: float
+    params: pd.Series
+    bse: pd.Series
+    estimation: Fit
+    maximised: Maximised
 
 
 def chi2_test(
@@ -55,33 +68,11 @@ def _fingerprints(data: ChoiceData, names: list[Any]) -> Array:
     hashed = pd.DataFrame(table or {0: data.source[goods]})
     rows[goods] = pd.util.hash_pandas_object(hashed, index=False)
     weights = (data.task_weights / data.task_weights.mean()).astype(np.float32)
-    tasks = segment_sum(rows, data.task_starts) + rows[data.choices] * np.uint64(2**32 + 1)
+    tasks = segment_sum(rows, data.task_starts) + rows[data.chosen_rows] * np.uint64(2**32 + 1)
     return tasks + pd.util.hash_array(weights)
 
 
-def _check_same_data(models: Mapping[Any, Any]) -> None:
-    """Refuse fits whose tasks, choice sets, choices or weights differ."""
-    (first_name, first), *others = models.items()
-    for name, model in others:
-        reason = ""
-        if abs(first.nobs - model.nobs) > 0:
-            reason = f"they have {first.nobs:,} and {model.nobs:,} tasks"
-        elif not (hasattr(first, "sample") and hasattr(model, "sample")):
-            continue  # Of a user's own likelihood nothing more is known.
-        elif not np.isclose(first.sample.llnull, model.sample.llnull, rtol=1e-9):
-            reason = "their choice sets differ"
-        elif None not in (first._choices, model._choices):
-            is_same = np.array_equal(*np.sort(_both_fingerprints(first, model)))
-            if not is_same:
-                reason = "their choices, weights or variables differ"
-        if reason:
-            raise ChoiceDataError(
-                f"{first_name!r} and {name!r} were fitted on different data: {reason}. Likelihoods "
-                "can be compared only on the same tasks, so drop incomplete ones beforehand."
-            )
-
-
-def _both_fingerprints(one: Any, other: Any) -> list[Array]:
+def _both_fingerprints(one: Study, other: Study) -> list[Array]:
     # Arrays' columns are named by position, so their names cannot be matched.
     names = (
         []
@@ -91,59 +82,63 @@ def _both_fingerprints(one: Any, other: Any) -> list[Array]:
     shared = [
         n for n in dict.fromkeys(names) if n in one.choices.frame and n in other.choices.frame
     ]
-    return [_fingerprints(model.choices, shared) for model in (one, other)]
+    return [_fingerprints(study.choices, shared) for study in (one, other)]
 
 
-def _varying(results: Any) -> list[str]:
-    """The coefficients that have a bounded parameter, such as ``sd.price``, named after them."""
-    model = results.model
-    bounded = np.array(model.exog_names)[_off_floor(results)]
-    return [c for c in model.coefficient_names if any(name.endswith(f".{c}") for name in bounded)]
+def _how_data_differ(one: Comparable, other: Comparable) -> str:
+    a, b = one.model.study, other.model.study
+    if abs(one.nobs - other.nobs) > 0:
+        return f"they have {one.nobs:,} and {other.nobs:,} tasks"
+    if a is None or b is None:
+        return ""  # Of a user's own likelihood nothing more is known.
+    if not np.isclose(a.sample.llnull, b.sample.llnull, rtol=1e-9):
+        return "their choice sets differ"
+    if a.data is None or b.data is None or np.array_equal(*np.sort(_both_fingerprints(a, b))):
+        return ""
+    return "their choices, weights or variables differ"
 
 
-def _check_nested(restricted: Any, full: Any) -> None:
+def _check_same_data(fits: Mapping[Any, Comparable]) -> None:
+    (first_name, first), *others = fits.items()
+    for name, results in others:
+        if reason := _how_data_differ(first, results):
+            raise ChoiceDataError(
+                f"{first_name!r} and {name!r} were fitted on different data: {reason}. Likelihoods "
+                "can be compared only on the same tasks, so drop incomplete ones beforehand."
+            )
+
+
+def _features(results: Comparable) -> set[str]:
+    """What a model has beyond a linear logit, less what its constraints switch off."""
+    is_off = (results.bse == 0) & results.params.isin([0, 1])
+    features = results.model.features()
+    return {
+        part for name, text in features.items() if not is_off[name] for part in text.split("; ")
+    }
+
+
+def _check_nested(restricted: Comparable, full: Comparable) -> None:
     """Refuse what is plainly not a special case of the full model."""
-    small, large = restricted.model, full.model
-    if getattr(small, "n_classes", 1) != getattr(large, "n_classes", 1):
+    if getattr(restricted.model, "n_classes", 1) != getattr(full.model, "n_classes", 1):
         raise ChoiceDataError(
             "The likelihood ratio between different numbers of latent classes is not chi-squared, "
             "since a spare class is not identified. Choose the number by BIC: see smc.compare."
         )
-    if not (hasattr(small, "design") and hasattr(large, "design")):
+    small, large = restricted.model.study, full.model.study
+    if small is None or large is None:
         return
-    is_used = ~((restricted.bse == 0) & restricted.params.isin([0, 1]))
-    extra = [
-        name for name in small.exog_names if name not in small.coefficient_names and is_used[name]
-    ]
-    if small._title == large._title:
-        extra = [
-            f"a spread in {name}" for name in _varying(restricted) if name not in _varying(full)
-        ]
-        wanted, offered = (
-            [{spelling(x) for x in labels} for labels in getattr(m, "nests", {}).values()]
-            for m in (small, large)
-        )
-        for (nest, members), labels in zip(
-            getattr(small, "nests", {}).items(), wanted, strict=True
-        ):
-            if len(labels) > 1 and labels not in offered and is_used.get(f"lambda.{nest}", True):
-                extra.append(f"a nest of {members}")
-        extra += [
-            f"{name} {small.mixing.random[k]}"
-            for k, name in enumerate(small.coefficient_names)
-            if name in _varying(restricted)
-            and name in _varying(full)
-            and small.mixing.random[k] != large.mixing.random[large.coefficient_names.index(name)]
-        ]
-    both = small._choices, large._choices
-    if len(restricted._fit.constraints[1]):
-        pass  # Constraints may remove whatever the full model lacks.
-    elif None in both:
+    extra = sorted(_features(restricted) - _features(full))
+    is_linear = all(
+        fit.model.specification.utility.is_linear_in_columns for fit in (restricted, full)
+    )
+    if len(restricted.estimation.constraints[1]) or not is_linear:
+        pass  # Constraints may remove what the full model lacks, and curves may supply it.
+    elif small.data is None or large.data is None:
         extra += [name for name in small.design.names if name not in large.design.names]
-    elif np.array_equal(both[0].source, both[1].source):
-        own, others = (data.relative.T / data.scales for data in both)
+    elif np.array_equal(small.data.source, large.data.source):
+        own, others = (data.relative.T / data.scales for data in (small.data, large.data))
         left = own - others @ np.linalg.lstsq(others, own, rcond=None)[0]
-        extra += list(np.array(small.design.names)[np.abs(left).max(axis=0) > 1e-5])
+        extra += list(np.array(small.design.inputs)[np.abs(left).max(axis=0) > 1e-5])
     if extra:
         raise ChoiceDataError(
             f"The models are not nested: the full one has nothing that gives {a_few(extra)}. "
@@ -151,21 +146,21 @@ def _check_nested(restricted: Any, full: Any) -> None:
         )
 
 
-def _off_floor(results: Any) -> Array:
-    """Which parameters have a floor, and are not held on it."""
-    floors, is_fixed = results.model._floors, results.bse.to_numpy() == 0
-    return np.isfinite(floors) & ~(is_fixed & np.isclose(results.params, floors, atol=1e-12))
+def _n_off_floor(results: Comparable) -> int:
+    """How many parameters have a floor, and are not held on it."""
+    floors, is_fixed = results.model.floors, results.bse.to_numpy() == 0
+    return int(
+        np.sum(np.isfinite(floors) & ~(is_fixed & np.isclose(results.params, floors, atol=1e-12)))
+    )
 
 
-def _as_units_of(values: Array, source: Any, target: Any) -> Array:
+def _as_units_of(values: Array, source: Study | None, target: Study | None) -> Array:
     """Sum rows that go with one model's units of likelihood into the other's, on the same data."""
-    if not hasattr(source, "choices") and not hasattr(target, "choices"):
+    if source is None or target is None:
         return values
     units = [
-        spread(np.arange(m.choices.n_persons), m.choices.person_starts)
-        if m._by_person
-        else np.arange(m.choices.n_tasks)
-        for m in (source, target)
+        segment_of(s.choices.person_starts) if s.by_person else np.arange(s.choices.n_tasks)
+        for s in (source, target)
     ]
     own, other = (np.argsort(x, kind="stable") for x in _both_fingerprints(source, target))
     matched = np.empty(len(values), int)
@@ -175,29 +170,26 @@ def _as_units_of(values: Array, source: Any, target: Any) -> Array:
     return total
 
 
-def _design_effects(restricted: Any, full: Any) -> Array | None:
+def _design_effects(restricted: Comparable, full: Comparable) -> Array | None:
     """The eigenvalues of the restrictions' sandwich over their inverse Hessian, if one is asked."""
-    robust = next((fit for fit in (full, restricted) if fit.cov_type in SANDWICHES), None)
+    robust = next(
+        (r.estimation for r in (full, restricted) if r.estimation.cov_type in SANDWICHES), None
+    )
     if robust is None:
         return None
-    small, large, clusters = restricted._evaluation(), full._evaluation(), robust._fit.clusters
-    if clusters is not None and robust is restricted:
-        sums = _as_units_of(
-            np.column_stack([clusters, np.ones(len(clusters))]), restricted.model, full.model
-        )
+    small, large, clusters = restricted.maximised, full.maximised, robust.clusters
+    studies = restricted.model.study, full.model.study
+    if clusters is not None and robust is small.fit:
+        sums = _as_units_of(np.column_stack([clusters, np.ones(len(clusters))]), *studies)
         clusters = (sums[:, 0] // sums[:, 1]).astype(int)
     # The restricted model's scores are combinations of the full one's, however either is
     # parametrised. The directions that those combinations leave out are the restrictions.
-    basis, own = full._space.basis, small.score_obs @ restricted._space.basis
-    own = _as_units_of(own, restricted.model, full.model)
-    embedding = np.linalg.lstsq(large.score_obs @ basis, own, rcond=None)[0]
-    rows = np.linalg.svd(embedding)[0][:, embedding.shape[1] :].T @ np.linalg.pinv(basis)
-    plain, sandwich = (
-        full._cov_of("nonrobust", large),
-        full._cov_of(robust.cov_type, large, clusters),
-    )
+    basis, own = large.space.basis, _as_units_of(small.at.score_obs @ small.space.basis, *studies)
+    embedding = np.linalg.lstsq(large.at.score_obs @ basis, own, rcond=None)[0]
+    rows = np.linalg.svd(embedding)[0][:, embedding.shape[1] :].T @ basis.T * large.scales**2
+    plain, sandwich = large.covariance("nonrobust"), large.covariance(robust.cov_type, clusters)
     # On a boundary the scores vanish, and so tell nothing of a design effect.
-    edge = full._fit.untrusted
+    edge = large.fit.untrusted
     sandwich[edge], sandwich[:, edge] = plain[edge], plain[:, edge]
     effects = np.linalg.eigvals(
         np.linalg.pinv(rows @ plain @ rows.T) @ rows @ sandwich @ rows.T
@@ -235,8 +227,8 @@ def lr_test(restricted: Any, full: Any) -> pd.Series:
             )
         if not results.converged:
             raise ChoiceDataError(f"The {name} fit did not converge, so it has no maximum to test.")
-        results.model._check_true_likelihood("This test")
-    _check_same_data({name: results.model for name, results in fits.items()})
+        results.model.check_true_likelihood("This test")
+    _check_same_data(fits)
     df = full.df_modelwc - restricted.df_modelwc
     if df <= 0:
         raise ChoiceDataError(
@@ -250,7 +242,7 @@ def lr_test(restricted: Any, full: Any) -> pd.Series:
             f"The full model fits worse ({full.llf:.3f} against {restricted.llf:.3f}). Either the "
             "models are not nested, or it stopped at a local maximum: try more starts."
         )
-    n_on_boundary = np.clip(_off_floor(full).sum() - _off_floor(restricted).sum(), 0, df)
+    n_on_boundary = np.clip(_n_off_floor(full) - _n_off_floor(restricted), 0, df)
     return chi2_test(max(statistic, 0), df, int(n_on_boundary), _design_effects(restricted, full))
 
 
@@ -271,10 +263,10 @@ def compare(fits: Mapping[Any, Any] | Sequence[Any]) -> pd.DataFrame:
     fits = dict(fits if isinstance(fits, Mapping) else enumerate(fits))
     if not fits or not all(hasattr(results, "converged") for results in fits.values()):
         raise ChoiceDataError("Give fitted results, as in compare({'logit': model.fit(), ...}).")
-    _check_same_data({name: results.model for name, results in fits.items()})
+    _check_same_data(fits)
     rows = [
         {
-            "model": results.model._title,
+            "model": results.model.title,
             "nobs": results.model.nobs,
             "n_params": getattr(results, "df_modelwc", len(results.params)),
             **{key: getattr(results, key, np.nan) for key in ("llf", "prsquared", "aic", "bic")},

@@ -1,229 +1,267 @@
-"""How shares respond to a variable: marginal effects, elasticities and demand curves."""
+"""Elasticities, diversion ratios and marginal effects."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from smchoice.analysis.scenario import Change, Scenario
-from smchoice.analysis.tastes import Population
-from smchoice.analysis.variables import Variable, variables_of
-from smchoice.arrays import Array, spread
-from smchoice.data import columns
-from smchoice.errors import ChoiceDataError
+from smchoice.analysis.blocks import (
+    draws_a_task,
+)
+from smchoice.analysis.fitted import FittedModel
+from smchoice.analysis.markets import read_scenario
+from smchoice.analysis.responses import Response, at_means, averaged, measure
+from smchoice.analysis.scenario import Scenario, product_index
+from smchoice.arrays import Array
+from smchoice.errors import (
+    ChoiceDataError,
+    as_list,
+    check_option,
+)
+from smchoice.specification import FEW_TASTES
+from smchoice.tastes.population import Population
 
-ALL = "all"  # What changes when a variable describes the person.
-STEP = 1e-4  # The most that a central difference moves a typical utility.
+# Where draws stand for tastes, an effect is an average over pairs of a task and a draw. It gets
+# all of them if that takes no more cells than this, and never fewer pairs than that.
+PRECISE_CELLS, PRECISE_PAIRS = 8_000_000, 2**17
+# Its standard error needs fewer, and where tastes are few, a sample of so many tasks.
+ROUGH_PAIRS, ROUGH_TASKS = 2**13, 20_000
 
 
-@dataclass(frozen=True)
-class Response:
-    """The differences between shares that measure a variable's effect.
+class MarginalEffects(pd.DataFrame):
+    """A table of estimates that also answers to the names of statsmodels' marginal effects."""
 
-    Attributes
-    ----------
-    changes : list of Change
-        For each product that changes: the starting point, then one change for each level.
-    step : float
-        The size of the change; 1 for a categorical.
-    levels : Index or None
-        A categorical's levels, but for the base.
-    changing : Index
-        The products that change.
-    positions : list of int or None
-        Their positions among all products; None if the variable changes for all at once.
-    """
+    def summary_frame(self) -> pd.DataFrame:
+        """The table as a plain DataFrame."""
+        return pd.DataFrame(self)
 
-    scenario: Scenario
-    changes: list[Change]
-    step: float
-    levels: pd.Index | None
-    changing: pd.Index
-    positions: list[int] | None
+    summary = summary_frame
 
-    def effects(
-        self, population: Population, relative: bool = False, of_logs: bool = False
+    @property
+    def margeff(self) -> pd.Series:
+        """The effects."""
+        return self["estimate"]
+
+    @property
+    def margeff_se(self) -> pd.Series:
+        """Their standard errors."""
+        return self["se"]
+
+
+def _tabulate(
+    fitted: FittedModel,
+    scenario: Scenario,
+    responses: list[Response],
+    finish: Callable[[Response, Array], Array],
+    alpha: float | None,
+    of_logs: bool = False,
+) -> Any:
+    """The effects that ``finish`` makes of each `measure`; with an ``alpha``, as a table."""
+
+    def quantity(
+        scenario: Scenario, responses: list[Response], n_pairs: float, population: Population
     ) -> Array:
-        """The change in shares, of shape (levels, responding products, changing products).
-
-        With ``relative`` it is a proportion of the share at the starting point. With ``of_logs``
-        it is the average change in each task's log-probability.
-        """
-        shares = self.scenario.shares(population, self.changes, of_logs)
-        shares = shares.reshape(len(self.changing), -1, shares.shape[-1]).transpose(1, 2, 0)
-        effects = (shares[1:] - shares[:1]) / self.step
-        if not relative:
-            return effects
+        found = measure(fitted.specification, scenario, responses, population, n_pairs, of_logs)
         with np.errstate(invalid="ignore", divide="ignore"):
-            return effects / (shares.mean(axis=0) if self.levels is None else shares[0])
+            return np.concatenate(
+                [finish(*each).ravel() for each in zip(responses, found, strict=True)]
+            )
 
-    def diversion(self, population: Population) -> Array:
-        """Where a product's lost sales go, as shares of the loss; shaped like `effects`."""
-        effects = self.effects(population)
-        own = (slice(None), self.positions, np.arange(len(self.changing)))
-        with np.errstate(invalid="ignore", divide="ignore"):
-            ratios = -effects / effects[own][:, None]
+    data, n_tastes = scenario.data, fitted.inference.population.n_tastes
+    n_cells = data.n_rows / data.n_tasks * sum(len(each.changes) for each in responses)
+    precise = partial(quantity, scenario, responses, max(PRECISE_CELLS / n_cells, PRECISE_PAIRS))
+    if alpha is None:
+        return fitted.inference.value(precise)
+    rough, most = None, ROUGH_TASKS if n_tastes <= FEW_TASTES else ROUGH_PAIRS // 2
+    if scenario.past is None and data.n_tasks > 2 * most:
+        few, tasks, rows = scenario.thinned(most)
+        rough = partial(quantity, few, [each.take(tasks, rows) for each in responses], ROUGH_PAIRS)
+    elif scenario.past is None and draws_a_task(fitted.inference.population, data, 2 * ROUGH_PAIRS):
+        rough = partial(quantity, scenario, responses, ROUGH_PAIRS)
+    is_conditional = scenario.past is not None
+    return fitted.inference.estimate(
+        precise, alpha, rough=rough, is_costly=scenario.is_costly, is_conditional=is_conditional
+    )
+
+
+def _square_table(
+    fitted: FittedModel,
+    scenario: Scenario,
+    response: Response,
+    finish: Callable[[Response, Array], Array],
+    alpha: float | None,
+) -> pd.DataFrame:
+    responding, changing = (
+        scenario.product_labels.rename("responds"),
+        response.changing.rename("changes"),
+    )
+    found = _tabulate(fitted, scenario, [response], finish, alpha)
+    if alpha is not None:
+        return found.set_axis(product_index(response.levels, responding, changing))
+    return pd.DataFrame(
+        found.reshape(-1, len(changing)), product_index(response.levels, responding), changing
+    )
+
+
+def elasticities(
+    fitted: FittedModel,
+    variable: Any,
+    data: Any = None,
+    *,
+    conditional: bool = False,
+    uncertainty: bool = False,
+    alpha: float = 0.05,
+) -> pd.DataFrame:
+    """By how many percent each share changes when one product's variable rises by 1%.
+
+    The change passes through the formula, so transforms and interactions count.
+
+    Parameters
+    ----------
+    variable : str
+        A column of the data. One that describes the person changes for "all" products at
+        once. A categorical goes from its base to each other level, and the table has the
+        proportional change in shares, with a block of rows for each level.
+    data : DataFrame, optional
+        A market, or long data, whose expected totals respond. The default is the estimation
+        sample.
+    conditional, alpha
+        As in `shares`.
+    uncertainty : bool
+        Give a row for each cell, with ``estimate``, ``se``, ``lower`` and ``upper``.
+
+    Returns
+    -------
+    DataFrame
+        A row for the product that responds and a column for the one that changes. An outside
+        option has a row, but no column.
+    """
+    scenario = read_scenario(fitted.study, data, conditional)
+    response = Response.to(fitted, scenario, variable, proportional=True)
+    return _square_table(
+        fitted, scenario, response, lambda _, x: x[1:] / x[0], alpha if uncertainty else None
+    )
+
+
+def diversion_ratios(
+    fitted: FittedModel,
+    variable: Any,
+    data: Any = None,
+    *,
+    conditional: bool = False,
+    uncertainty: bool = False,
+    alpha: float = 0.05,
+) -> pd.DataFrame:
+    r"""Of the sales that a product loses when its variable worsens, where each part goes.
+
+    .. math:: D_{jk} = -(\partial S_j / \partial x_k) / (\partial S_k / \partial x_k)
+
+    The arguments and the table are those of `elasticities`. The diagonal is 0, so each
+    column sums to one.
+    """
+    scenario = read_scenario(fitted.study, data, conditional)
+    response = Response.to(fitted, scenario, variable)
+    if response.positions is None:
+        raise ChoiceDataError(
+            f"{variable!r} describes the person, so no one product loses by it. See "
+            "elasticities or get_margeff."
+        )
+
+    def ratios(response: Response, measured: Array) -> Array:
+        own = (slice(None), response.positions, np.arange(len(response.changing)))
+        ratios = -measured[1:] / measured[1:][own][:, None]
         ratios[own] = 0
         return ratios
 
-
-def _groups(scenario: Scenario, is_shared: bool) -> dict[int, Array]:
-    """For each product that can change, its rows among the goods."""
-    products = scenario.products[scenario.goods]
-    if is_shared:
-        return {0: np.arange(len(products))}
-    return {int(k): np.flatnonzero(products == k) for k in np.unique(products)}
+    return _square_table(fitted, scenario, response, ratios, alpha if uncertainty else None)
 
 
-def _is_shared(model: Any, scenario: Scenario, name: Any) -> bool:
-    """Whether the variable changes for all of a task's products at once."""
-    has_one_good = len(np.unique(scenario.products[scenario.goods])) == 1
-    return name in model._also_needed or (name in model.census.of_tasks and not has_one_good)
-
-
-def _setting(variable: Variable, value: Any) -> tuple[Array, pd.DataFrame | None]:
-    """The shift in the design, and the table, if the variable had this value in every row."""
-    return variable.design(value) - variable.data.x[:, variable.rows], variable.frame(value)
-
-
-def _nudges(
-    variable: Variable, population: Population, proportional: bool
-) -> tuple[list[tuple[Array, pd.DataFrame | None]], float]:
-    """Small shifts down and up, and the distance between them."""
-    values = variable.numbers
-    direction = values if proportional else np.ones(len(values))
-    slopes = variable.slopes * direction
-    typical = np.median(np.abs(population.tastes(variable.data).beta[0]), axis=1)
-    reach = (typical @ np.abs(slopes)).max()
-    if variable.name in variable.model._also_needed:
-        reach = max(reach, np.abs(direction).max() / (values.std() or np.abs(values).max() or 1))
-    step = STEP / (reach or 1)
-    return [(h * slopes, variable.frame(values + h * direction)) for h in (-step, step)], 2 * step
-
-
-def response(
-    model: Any,
-    scenario: Scenario,
-    population: Population,
-    name: Any,
-    proportional: bool = False,
+def get_margeff(
+    fitted: FittedModel,
+    at: str = "overall",
+    method: str = "dydx",
+    *,
     dummy: bool = False,
-) -> Response:
-    """Change a variable for one product after another.
+    variables: Any = None,
+    data: Any = None,
+    alpha: float = 0.05,
+) -> MarginalEffects:
+    """The effect of each variable on each alternative's probability, own and cross.
 
-    A number changes by a little, or with ``proportional`` by a small share of itself. A
-    categorical goes from its base to each other level, and so, with ``dummy``, does a 0/1 number.
+    A categorical gets the discrete change from its base to each other level.
+
+    Parameters
+    ----------
+    at : {"overall", "mean"}
+        The average of the effects over tasks; or the effect in one task that has each
+        alternative's mean values, with categoricals at their frequencies.
+    method : {"dydx", "eyex", "dyex", "eydx"}
+        As in statsmodels, "e" marks a change in the logarithm: of each task's probability,
+        or of the variable.
+    dummy : bool
+        Give numbers that are all 0 or 1 a discrete change too.
+    variables : str or list of str, optional
+        The default is all of the model's, but for ``alt``.
+    data : DataFrame, optional
+        A market or long data; the default is the estimation sample.
+    alpha : float
+        0.05 gives 95% intervals.
+
+    Returns
+    -------
+    DataFrame
+        ``estimate``, ``se``, ``lower`` and ``upper``, indexed by the variable, the alternative
+        that responds and the one that changes ("all" if the variable describes the person).
+        Without ``alt`` there is one row a variable: the average effect of an alternative's
+        value on its own probability.
     """
-    variable = Variable(model, scenario.data, name, dummy)
-    levels = variable.levels
-    if levels is None:
-        points, step = _nudges(variable, population, proportional)
-    else:
-        points, step = [_setting(variable, level) for level in levels], 1.0
-    is_shared = _is_shared(model, scenario, name)
-    groups = _groups(scenario, is_shared)
-    changes = [
-        Change(variable.rows[rows], shift[:, rows], frame)
-        for rows in groups.values()
-        for shift, frame in points
-    ]
-    labels = pd.RangeIndex(scenario.shape[1]) if scenario.labels is None else scenario.labels
-    return Response(
-        scenario,
-        changes,
-        step,
-        None if levels is None else pd.Index(levels[1:], name=name),
-        pd.Index([ALL]) if is_shared else labels[list(groups)],
-        None if is_shared else list(groups),
-    )
+    check_option("at", at, ["overall", "mean"])
+    check_option("method", method, ["dydx", "eyex", "dyex", "eydx"])
+    study, in_logs = fitted.study, method.startswith("ey")
+    if variables is None:
+        variables = [name for name in study.variables if name != study.roles.alt]
+    scenario = read_scenario(study, data)
+    scenario = at_means(study, scenario, dummy) if at == "mean" else scenario
+    by_name = {
+        name: Response.to(fitted, scenario, name, method.endswith("ex"), dummy)
+        for name in as_list("variables=", variables)
+    }
+    # Without labels, a person's variable moves no alternative in particular.
+    by_name = {name: r for name, r in by_name.items() if scenario.labels is not None or r.positions}
+    if not by_name:
+        raise ChoiceDataError("No variable is left to change. See shares.")
+    responses = list(by_name.values())
+    scenario, responses = averaged(scenario, responses) if at == "mean" else (scenario, responses)
+    presence = np.bincount(scenario.products, scenario.row_shares)
 
-
-def demand_changes(
-    model: Any, scenario: Scenario, product: int, name: Any, values: Sequence[Any]
-) -> list[Change]:
-    """The product's variable at each of these values; a person's variable, for all products."""
-    variable = Variable(model, scenario.data, name)
-    is_shared = _is_shared(model, scenario, name)
-    rows = _groups(scenario, is_shared).get(0 if is_shared else product)
-    if rows is None:
-        raise ChoiceDataError(
-            f"That product is the outside option or unavailable: it has no {name!r}."
+    def finish(response: Response, measured: Array) -> Array:
+        effects = measured[1:]
+        if in_logs and at == "mean":
+            effects = (
+                effects / measured[0]
+                if response.levels is None
+                else np.log1p(effects / measured[0])
+            )
+        if scenario.labels is not None:
+            return effects
+        # Each position's effect is an average over all tasks, also those with fewer rows.
+        own, weights = (
+            effects[:, response.positions, np.arange(len(response.changing))],
+            presence[response.positions],
         )
-    changes = []
-    for value in values:
-        shift, frame = _setting(variable, value)
-        changes.append(Change(variable.rows[rows], shift[:, rows], frame))
-    return changes
+        return (own * (weights if in_logs else 1)).sum(axis=1) / weights.sum()
 
+    def index(name: Any, response: Response) -> pd.Index:
+        names = [name] if response.levels is None else [f"{name}[T.{k}]" for k in response.levels]
+        cells = (
+            []
+            if scenario.labels is None
+            else [scenario.labels.rename("responds"), response.changing.rename("changes")]
+        )
+        return product_index(pd.Index(names, name="variable"), *cells)
 
-def at_means(model: Any, scenario: Scenario, dummy: bool) -> Scenario:
-    """The scenario with each continuous variable at its mean: by product, or over all persons."""
-    data, goods = scenario.data, scenario.goods
-    weights = spread(scenario.weights, data.task_starts)[goods]
-    frame = data.frame.copy(deep=False)
-    for name in variables_of(model):
-        variable = Variable(model, data, name, dummy)
-        if variable.levels is None and name != model.roles.alt:
-            groups = scenario.products[goods] * (name not in model.census.of_tasks)
-            means = _means(variable.numbers[None], groups, weights)[0]
-            values = np.full(len(frame), np.nan)
-            values[data.source[goods]] = means[groups]
-            frame[name] = values
-    inputs = {n: columns.plain(frame[n], data.source[goods]) for n in model.design.variables}
-    x = np.zeros_like(data.x)
-    x[:, goods] = model.design.matrix(inputs, len(goods))
-    return replace(scenario, data=replace(data, x=x, frame=frame))
-
-
-def _means(values: Array, groups: Array, weights: Array) -> Array:
-    """The weighted mean of each row of ``values`` in each group."""
-    totals = np.bincount(groups, weights)
-    return np.array([np.bincount(groups, weights * v) for v in values]) / np.where(
-        totals, totals, 1
-    )
-
-
-def averaged(found: Response, model: Any) -> Response:
-    """The response of one task in which each product has its average design.
-
-    That puts categoricals at their frequencies. The task is repeated for each combination of
-    the categoricals on which the population's tastes depend.
-    """
-    scenario, data = found.scenario, found.scenario.data
-    weights, products = spread(scenario.weights, data.task_starts), scenario.products
-    kinds = np.zeros(data.n_tasks, int)
-    for name in model._also_needed:
-        codes, labels = data.task_labels(name, "the means")
-        kinds = kinds * len(labels) + codes
-    _, tasks, kinds = np.unique(kinds, return_index=True, return_inverse=True)
-    _, rows = np.unique(products, return_index=True)
-    n_tasks, size = len(tasks), len(rows)
-    first_good = scenario.goods[np.searchsorted(scenario.goods, data.task_starts[tasks])]
-
-    def mean(x: Array) -> Array:
-        return np.tile(_means(x, products, weights), n_tasks)
-
-    def mean_change(change: Change) -> Change:
-        shift = np.zeros_like(data.x)
-        shift[:, change.rows] = change.shift
-        return Change(np.arange(n_tasks * size), mean(shift), change.frame)
-
-    average = replace(
-        data.take(tasks, np.arange(n_tasks + 1), pd.RangeIndex(n_tasks)),
-        x=mean(data.x),
-        task_starts=np.arange(n_tasks + 1) * size,
-        chosen=None,
-        is_outside=np.tile(data.is_outside[rows], n_tasks),
-        alts=None if data.alts is None else np.tile(data.alts[rows], n_tasks),
-        source=np.repeat(data.source[first_good], size),
-    )
-    scenario = replace(
-        scenario,
-        data=average,
-        weights=np.bincount(kinds, scenario.weights),
-        products=np.tile(np.arange(size), n_tasks),
-        segments=np.zeros(n_tasks, int),
-    )
-    return replace(found, scenario=scenario, changes=list(map(mean_change, found.changes)))
+    first, *others = (index(*each) for each in by_name.items())
+    table = _tabulate(fitted, scenario, responses, finish, alpha, in_logs and at == "overall")
+    return MarginalEffects(table.set_axis(first.append(others)))

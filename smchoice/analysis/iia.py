@@ -9,11 +9,16 @@ import pandas as pd
 from smchoice.analysis.comparison import chi2_test
 from smchoice.arrays import Array
 from smchoice.data.choice_data import ChoiceData
+from smchoice.data.formula import Design, Term
 from smchoice.data.text import position_of
 from smchoice.errors import ChoiceDataError
 from smchoice.estimation.covariance import SANDWICHES, covariance
 from smchoice.estimation.likelihood import Evaluation
-from smchoice.estimation.logit import fit_logit
+from smchoice.estimation.optimiser import Optimum
+from smchoice.rules.logit import LogitRule
+from smchoice.specification import Specification
+from smchoice.tastes.common import CommonLikelihood
+from smchoice.utility.linear import LinearUtility
 
 
 def _without(data: ChoiceData, drop: list[Any]) -> tuple[ChoiceData, Array]:
@@ -22,7 +27,7 @@ def _without(data: ChoiceData, drop: list[Any]) -> tuple[ChoiceData, Array]:
         raise ChoiceDataError("To drop alternatives they need labels: fit with alt=.")
     dropped = [position_of("drop", label, data.alt_labels) for label in drop]
     is_dropped = np.isin(np.arange(len(data.alt_labels)), dropped)
-    tasks = np.flatnonzero(~is_dropped[data.alts[data.choices]])
+    tasks = np.flatnonzero(~is_dropped[data.alts[data.chosen_rows]])
     if not len(tasks) or not 0 < is_dropped.sum() <= len(is_dropped) - 2:
         raise ChoiceDataError("Drop at least one alternative, and keep at least two.")
     data = data.take(tasks, np.arange(len(tasks) + 1), data.task_ids[tasks])
@@ -33,11 +38,18 @@ def _without(data: ChoiceData, drop: list[Any]) -> tuple[ChoiceData, Array]:
         data,
         x=data.x[:, keep],
         task_starts=position[data.task_starts],
-        chosen=position[data.choices],
+        chosen=position[data.chosen_rows],
         is_outside=data.is_outside[keep],
         alts=data.alts[keep],
         source=data.source[keep],
     ), tasks
+
+
+def _fit_logit(data: ChoiceData, names: list[str]) -> Optimum:
+    utility = LinearUtility(Design({}, [Term(name, [name], []) for name in names]))
+    return CommonLikelihood(Specification(utility, LogitRule()), data).under(
+        (np.empty((0, len(names))), np.empty(0))
+    )
 
 
 def _identified(x: Array) -> list[int]:
@@ -66,7 +78,7 @@ def hausman_mcfadden(
     # In natural units, so that the rank of the covariances' difference does not depend on units.
     combinations = np.linalg.lstsq(x[:, kept], x, rcond=None)[0] * data.scales
     subset = replace(subset, x=subset.x[kept] / data.scales[kept, None])
-    full, part = fit_logit(data, names), fit_logit(subset, [names[k] for k in kept])
+    full, part = _fit_logit(data, names), _fit_logit(subset, [names[k] for k in kept])
     difference = part.params - combinations @ full.params
     cov = np.linalg.inv(-part.evaluation.hessian)
     cov -= combinations @ np.linalg.solve(-full.evaluation.hessian, combinations.T)

@@ -1,85 +1,114 @@
 """Choice probabilities, for the population or given each person's past choices."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from smchoice.analysis.tastes import Population, Tastes, person_blocks
+from smchoice.analysis.blocks import (
+    Block,
+    by_block,
+    is_costly,
+    probabilities,
+)
+from smchoice.analysis.fitted import FittedModel
 from smchoice.arrays import Array, segment_max, segment_sum, spread
+from smchoice.data.arrays import add_column
 from smchoice.data.choice_data import ChoiceData
 from smchoice.data.sample import unit_weights
-from smchoice.data.text import locate
-from smchoice.errors import ChoiceDataError, a_few
-from smchoice.parallel import in_threads
-
-Result = TypeVar("Result")
-
-
-class Block(NamedTuple):
-    """Some consecutive persons: their data, their place in the whole, and their tastes."""
-
-    data: ChoiceData
-    tasks: slice
-    rows: slice
-    tastes: Tastes
+from smchoice.errors import (
+    ChoiceDataError,
+)
+from smchoice.tastes.population import Population
 
 
-def is_costly(data: ChoiceData, past: ChoiceData | None) -> bool:
-    """Whether a pass over the data is too long to repeat hundreds of times."""
-    return data.n_rows + (0 if past is None else 50 * data.n_persons) > 1_000
+@dataclass
+class Prediction:
+    """Probabilities with their uncertainty, from ``get_prediction``."""
+
+    _table: Callable[[float], pd.DataFrame]
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """``estimate``, ``se``, ``lower`` and ``upper`` for each row."""
+        return self._default.copy() if alpha == 0.05 else self._table(alpha)
+
+    @cached_property
+    def _default(self) -> pd.DataFrame:
+        return self._table(0.05)
+
+    @property
+    def predicted(self) -> pd.Series:
+        """The probabilities."""
+        return self._default["estimate"]
+
+    @property
+    def se(self) -> pd.Series:
+        """Their standard errors."""
+        return self._default["se"]
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Their intervals."""
+        return self.summary_frame(alpha)[["lower", "upper"]]
 
 
-def match_persons(data: ChoiceData, past: ChoiceData) -> Array:
-    """For each person in ``data``, that person's position in ``past``."""
-    if data is past:
-        return np.arange(data.n_persons)
-    if data.roles.person is None:
-        raise ChoiceDataError(
-            "conditional=True needs to know who chooses: fit with person=, and keep that column."
-        )
-    positions = locate(data.person_ids, past.person_ids)
-    if (positions < 0).any():
-        raise ChoiceDataError(
-            f"conditional=True needs past choices, and the fit has none for {data.roles.person} "
-            f"{a_few(data.person_ids[positions < 0])}. Use conditional=False for new persons."
-        )
-    return positions
+def _predictor(
+    fitted: FittedModel, data: ChoiceData, conditional: bool
+) -> Callable[[Population], Array]:
+    past = fitted.study.choices if conditional else None
+    return partial(probabilities, fitted.specification, data=data, past=past)
 
 
-def by_block(
-    work: Callable[[Block], Result],
-    population: Population,
-    data: ChoiceData,
-    past: ChoiceData | None,
-) -> list[Result]:
-    """Apply ``work`` to all persons, with tastes conditional on ``past`` if that is given.
+def predict(
+    fitted: FittedModel, data: Any = None, conditional: bool = False, **arrays: Any
+) -> pd.Series:
+    """The probability that each row is chosen.
 
-    Conditional tastes differ by person, so only a few persons' are held at a time.
+    Parameters
+    ----------
+    data : DataFrame, optional
+        Long data with the model's columns; no response is needed. The default is the
+        estimation sample.
+    conditional : bool
+        Use each person's own tastes, given that person's choices in the estimation sample,
+        in place of the population's.
+    **arrays
+        For a model built from arrays: ``task``, ``person``, ``alt``, ``available``,
+        ``outside_option`` and ``membership`` for the new ``exog``.
+
+    Returns
+    -------
+    Series
+        In the order of the data's rows: 0 if unavailable, NaN if blank or dropped. With
+        ``outside_option=True``, what a task's rows leave goes to the outside option.
     """
-    if past is None:
-        tasks, rows = slice(0, data.n_tasks), slice(0, data.n_rows)
-        return [work(Block(data, tasks, rows, population.tastes(data)))]
-    positions = match_persons(data, past)
-
-    def conditionally(persons: Array) -> Result:
-        ends = [persons[0], persons[-1] + 1]
-        tasks, rows = slice(*data.person_starts[ends]), slice(*data.person_rows[ends])
-        own = data.take_persons(persons)
-        return work(Block(own, tasks, rows, population.conditional(past, positions[persons], own)))
-
-    return list(in_threads(conditionally, person_blocks(data, population.size)))
+    choices = fitted.study.read(data, **arrays)
+    values = fitted.inference.value(_predictor(fitted, choices, conditional), size=0.1)
+    return choices.to_rows(values, "probability")
 
 
-def probabilities(
-    population: Population, data: ChoiceData, past: ChoiceData | None = None
-) -> Array:
-    """Each row's probability; conditional on its person's choices in ``past``, if given."""
-    found = by_block(lambda block: block.tastes.probabilities(block.data), population, data, past)
-    return np.concatenate(found)
+def get_prediction(
+    fitted: FittedModel, data: Any = None, conditional: bool = False, **arrays: Any
+) -> Prediction:
+    """Like `predict`, with standard errors and intervals in its ``summary_frame()``."""
+    choices = fitted.study.read(data, **arrays)
+    quantity = _predictor(fitted, choices, conditional)
+    kind = {
+        "is_costly": is_costly(choices, choices if conditional else None),
+        "is_conditional": conditional,
+    }
+
+    def table(alpha: float) -> pd.DataFrame:
+        found = fitted.inference.estimate(quantity, alpha, is_share=True, rough=None, **kind)
+        by_row = {name: choices.to_rows(found[name].to_numpy()).to_numpy() for name in found}
+        return pd.DataFrame(by_row, choices.frame.index)
+
+    return Prediction(table)
 
 
-def accuracy(probability: Array, data: ChoiceData) -> dict[str, float]:
+def _accuracy(probability: Array, data: ChoiceData) -> dict[str, float]:
     """The log-likelihood and hit rate of the data's choices, with errors clustered by person.
 
     A choice that ties with others for the highest probability earns its share of a hit.
@@ -87,7 +116,7 @@ def accuracy(probability: Array, data: ChoiceData) -> dict[str, float]:
     weights, counts = unit_weights(data, by_person=False)
     highest = spread(segment_max(probability, data.task_starts), data.task_starts)
     is_top = probability >= highest * (1 - 1e-12)
-    hits = is_top[data.choices] / segment_sum(is_top.astype(int), data.task_starts)
+    hits = is_top[data.chosen_rows] / segment_sum(is_top.astype(int), data.task_starts)
     copies = counts if data.roles.person is None else segment_max(counts, data.person_starts)
 
     def total(values: Array) -> tuple[float, float]:
@@ -98,7 +127,7 @@ def accuracy(probability: Array, data: ChoiceData) -> dict[str, float]:
         return found, np.sqrt(variance)
 
     with np.errstate(divide="ignore", invalid="ignore"):
-        loglike, loglike_se = total(np.log(np.where(weights > 0, probability[data.choices], 1)))
+        loglike, loglike_se = total(np.log(np.where(weights > 0, probability[data.chosen_rows], 1)))
         hit_rate, hit_rate_se = np.divide(total(hits), weights.sum())
     return {
         "loglike": loglike,
@@ -109,31 +138,101 @@ def accuracy(probability: Array, data: ChoiceData) -> dict[str, float]:
     }
 
 
+def evaluate(
+    fitted: FittedModel, data: Any, conditional: bool = False, *, endog: Any = None, **arrays: Any
+) -> pd.Series:
+    """How well `predict` foresees the choices in held-out tasks.
+
+    Parameters
+    ----------
+    data : DataFrame
+        Long data with the response. Weights count if their columns are there.
+    conditional, **arrays
+        As in `predict`.
+    endog : array_like, optional
+        For a model built from arrays, the response that goes with the new ``exog``.
+
+    Returns
+    -------
+    Series
+        ``loglike``, the sum over tasks of the log of the chosen row's probability;
+        ``hit_rate``, the share of tasks in which that row was the likeliest;
+        ``loglike_se`` and ``hit_rate_se``, how much they vary between samples of held-out
+        persons; and ``n_tasks``.
+    """
+    study = fitted.study
+    if endog is not None:
+        if study.formula is not None:
+            raise ChoiceDataError("endog= is for arrays. Put the response column in the data.")
+        data = study.as_table(data)
+        add_column(data, endog, "endog", study.response.code)
+    choices = study.read(data, with_response=True, **arrays)
+    quantity = _predictor(fitted, choices, conditional)
+    table = pd.Series(_accuracy(quantity(fitted.inference.population), choices))
+    is_unknown = fitted.inference.unknown(
+        lambda p: choices.sum_over_choices(np.log(quantity(p))), 1.0
+    )
+    return table.mask(table.index.str.startswith("loglike") & np.any(is_unknown))
+
+
 def simulate(
-    population: Population, data: ChoiceData, past: ChoiceData | None, rng: np.random.Generator
-) -> Array:
-    """Whether each row is chosen, if each person draws one taste and keeps it for all tasks."""
-    luck = spread(rng.random(data.n_persons), data.person_starts)
+    fitted: FittedModel,
+    data: Any = None,
+    seed: Any = None,
+    *,
+    conditional: bool = False,
+    **arrays: Any,
+) -> pd.Series:
+    """New choices from the fitted model. Each person draws one taste for all tasks.
+
+    Parameters
+    ----------
+    data, conditional, **arrays
+        As in `predict`.
+    seed : int or Generator, optional
+        Without one, every call gives other choices.
+
+    Returns
+    -------
+    Series
+        1 for the chosen rows and 0 for the others, to assign as the response column.
+    """
+    choices, specification = fitted.study.read(data, **arrays), fitted.specification
+    # A stream of its own, in case the caller drew the attributes from the same seed.
+    (rng,) = np.random.default_rng(seed).spawn(1)
+    luck = rng.random(choices.n_persons)
 
     def work(block: Block) -> Array:
-        tastes, mine = block.tastes, luck[block.tasks][block.data.person_starts[:-1]]
-        if tastes.weights.shape[1] == 1:
-            return tastes.probabilities(block.data)
-        below = np.cumsum(tastes.weights, axis=1)[:, :-1]
-        if len(below) == 1:
-            drawn = np.searchsorted(below[0], mine, side="right")
-        else:
-            drawn = (below <= mine[:, None]).sum(axis=1)
-        beta = pick(tastes.beta, np.arange(len(drawn)), drawn)
-        return tastes.rule(block.data, beta[:, :, None], np.ones((1, 1)), False)[0]
+        below, own = (
+            np.cumsum(block.tastes.weights, axis=1)[:, :-1],
+            luck[choices.persons_of(block.tasks)],
+        )
+        drawn = (
+            np.searchsorted(below[0], own, "right")
+            if len(below) == 1
+            else (below <= own[:, None]).sum(axis=1)
+        )
+        coefficients, _ = block.tastes.pick(np.arange(len(own)), drawn[:, None])
+        return specification.probabilities(block.data, coefficients, np.ones((1, 1)))
 
-    probability = np.concatenate(by_block(work, population, data, past))
+    past = fitted.study.choices if conditional else None
+    probability = np.concatenate(
+        by_block(work, fitted.inference.population, choices, past, n_cells=4_000_000)
+    )
     # The alternative with the largest log probability plus a Gumbel draw has that probability.
     with np.errstate(divide="ignore"):
-        utility = np.log(probability) + rng.gumbel(size=data.n_rows)
-    return utility == spread(segment_max(utility, data.task_starts), data.task_starts)
+        utility = np.log(probability) + rng.gumbel(size=choices.n_rows)
+    is_chosen = utility == spread(segment_max(utility, choices.task_starts), choices.task_starts)
+    flags = choices.to_rows(is_chosen, fitted.study.response.code)
+    return flags if flags.hasnans else flags.astype(int)
 
 
-def pick(values: Array, persons: Array, tastes: Array) -> Array:
-    """From coefficients or weights, which all persons may share, those of (person, taste) pairs."""
-    return np.ascontiguousarray(values[persons * (len(values) > 1), ..., tastes])
+def fittedvalues(fitted: FittedModel) -> pd.Series:
+    """The probabilities in the estimation sample, as from `predict`."""
+    return predict(fitted)
+
+
+def resid(fitted: FittedModel) -> pd.Series:
+    """The response, as 0 or 1, less the fitted probability."""
+    choices = fitted.study.choices
+    return (choices.to_rows(choices.responses) - predict(fitted).to_numpy()).rename("resid")

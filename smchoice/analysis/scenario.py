@@ -1,6 +1,6 @@
-"""A scenario: the tasks over which shares are averaged, and changes to them."""
+"""A scenario: the tasks over which shares are averaged, and the labels of their table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,43 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from smchoice.analysis.prediction import Block, by_block, is_costly, match_persons
-from smchoice.analysis.tastes import Population, Tastes
-from smchoice.arrays import Array, segment_sum, spread
+from smchoice.analysis.blocks import (
+    is_costly,
+    probabilities,
+)
+from smchoice.analysis.variables import Change
+from smchoice.arrays import Array, members, segment_max, segment_of, spread
 from smchoice.data.choice_data import ChoiceData
-
-# For this few, calling a rule costs more than its work, so all changes go in one call.
-FEW_ROWS = 100
-
-
-@dataclass(frozen=True)
-class Change:
-    """A change to some rows of a scenario.
-
-    Attributes
-    ----------
-    rows : ndarray
-        In rising order.
-    shift : ndarray, shape (columns, len(rows))
-        What is added to the design.
-    frame : DataFrame or None
-        The changed table, if the population's tastes depend on what changed.
-    """
-
-    rows: Array
-    shift: Array
-    frame: pd.DataFrame | None = None
-
-    def design(self, block: Block) -> Array:
-        """The block's design after the change."""
-        part = slice(*np.searchsorted(self.rows, [block.rows.start, block.rows.stop]))
-        # Starting from differences keeps the digits of a small change to a large level.
-        x = block.data.relative.copy()
-        x[:, self.rows[part] - block.rows.start] += self.shift[:, part]
-        return x
-
-
-NO_CHANGE = Change(np.empty(0, int), np.empty((1, 0)))
+from smchoice.data.study import Study
+from smchoice.errors import (
+    ChoiceDataError,
+)
+from smchoice.specification import Specification
+from smchoice.tastes.population import Population
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,85 +75,78 @@ class Scenario:
         """The rows that have attributes: all but the outside option's."""
         return np.flatnonzero(~self.data.is_outside)
 
-    def shares(
-        self,
-        population: Population,
-        changes: Sequence[Change] = (NO_CHANGE,),
-        of_logs: bool = False,
-    ) -> Array:
-        """Average probabilities, of shape (changes, segments, products).
+    @property
+    def product_labels(self) -> pd.Index:
+        """The labels, for a table that cannot do without."""
+        if self.labels is None:
+            raise ChoiceDataError(
+                "A table by alternative needs the alternatives' labels: fit with alt= and keep "
+                "that column, or pass a market, with one row a product."
+            )
+        return self.labels
 
-        The average is over persons and over their tastes, never at the average taste. With
-        ``of_logs`` it is that of the probabilities' logarithms, where the product is offered.
+    @cached_property
+    def row_shares(self) -> Array:
+        """`task_shares`, for each row."""
+        return spread(self.task_shares, self.data.task_starts)
+
+    def is_shared(self, study: Study, name: Any) -> bool:
+        """Whether a variable changes for all of a task's products at once."""
+        has_one_good = np.ptp(self.products[self.goods]) == 0
+        return name in study.trait_variables or (name in study.census.of_tasks and not has_one_good)
+
+    def shares(self, specification: Specification, population: Population) -> Array:
+        """Average probabilities, of shape (segments, products).
+
+        The average is over persons and over their tastes, never at the average taste.
         """
-        starts, size = self.data.task_starts, self.shape[0] * self.shape[1]
-        cells = spread(self.segments, starts) * self.shape[1] + self.products
-        weights = spread(self.task_shares, starts)
-        if of_logs:
-            weights = weights / np.bincount(cells, weights)[cells].clip(1e-300)
+        cells = spread(self.segments, self.data.task_starts) * self.shape[1] + self.products
+        values = self.row_shares * probabilities(specification, population, self.data, self.past)
+        return np.bincount(cells, values, self.shape[0] * self.shape[1]).reshape(self.shape)
 
-        def work(block: Block) -> Array:
-            where, weight = cells[block.rows], weights[block.rows]
-            found = self._probabilities(population, block, changes)
-            found = (np.log(values.clip(1e-300)) for values in found) if of_logs else found
-            return np.array([np.bincount(where, weight * values, size) for values in found])
-
-        found = np.sum(by_block(work, population, self.data, self.past), axis=0)
-        return found.reshape(len(changes), *self.shape)
-
-    def _probabilities(
-        self, population: Population, block: Block, changes: Sequence[Change]
-    ) -> Iterator[Array]:
-        """The probabilities of the block's rows after each change."""
-        tastes, size = block.tastes, len(changes)
-        is_shared = len(tastes.beta) == len(tastes.weights) == 1 and changes[0].frame is None
-        if is_shared and size > 1 and block.data.n_rows <= FEW_ROWS:
-            tasks = np.tile(np.arange(block.data.n_tasks), size)
-            copies = block.data.take(tasks, np.arange(len(tasks) + 1), pd.RangeIndex(len(tasks)))
-            x = np.hstack([change.design(block) for change in changes])
-            yield from tastes.probabilities(replace(copies, x=x)).reshape(size, -1)
-            return
-        for change in changes:
-            data = replace(block.data, x=change.design(block)) if change.rows.size else block.data
-            if change.frame is not None and self.past is None:
-                tastes = population.tastes(replace(data, frame=change.frame))
-            elif change.frame is not None and self.past is not None:
-                now = replace(data, frame=change.frame)
-                tastes = population.conditional(self.past, match_persons(now, self.past), now)
-            yield tastes.probabilities(data)
-
-
-@dataclass(frozen=True)
-class Dealt:
-    """A population whose many draws are dealt out, a hand to each person.
-
-    An average over many persons is then nearly the same, at a fraction of the cost.
-    """
-
-    population: Population
-    hand: int
-
-    @staticmethod
-    def hand_for(scenario: Scenario) -> int:
-        """How many draws each person needs, for some 15,000 to stand behind an average."""
-        weights = segment_sum(scenario.task_shares, scenario.data.person_starts)
-        return max(32, 1 << int(np.log2(2**14 * np.sum(weights**2) + 1)))
-
-    def tastes(self, data: ChoiceData) -> Tastes:
-        tastes = self.population.tastes(data)
-        n_tastes = tastes.weights.shape[1]
-        if n_tastes <= self.hand or len(tastes.weights) > 1:
-            return tastes
-        hands = np.arange(data.n_persons * self.hand).reshape(-1, self.hand) % n_tastes
-        weights = tastes.weights[0][hands]
-        return replace(
-            tastes,
-            coefficients=np.ascontiguousarray(tastes.coefficients[0][:, hands].swapaxes(0, 1)),
-            weights=weights / weights.sum(axis=1, keepdims=True),
+    def take(self, tasks: Array, person_starts: Array | None = None) -> "tuple[Scenario, Array]":
+        """These tasks, which may repeat, and their rows; by default each is a person."""
+        data, rows = self.data, members(self.data.task_starts, tasks)[0]
+        starts = np.arange(len(tasks) + 1) if person_starts is None else person_starts
+        ids = data.person_ids[segment_of(data.person_starts)[tasks[starts[:-1]]]]
+        taken = replace(
+            self,
+            data=data.take(tasks, starts, ids),
+            weights=self.weights[tasks],
+            products=self.products[rows],
+            segments=self.segments[tasks],
         )
+        return taken, rows
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.population, name)
+    def after(self, changes: Sequence[Change]) -> "Scenario":
+        """A copy of the tasks after each change, in segments by segment and then by change."""
+        size, data = len(changes), self.data
+        tasks, which = np.divmod(np.arange(data.n_tasks * size), size)
+        has_traits = changes[0].traits is not None
+        copies, rows = self.take(tasks, None if has_traits else data.person_starts * size)
+        shift = np.array([change.shift for change in changes])[
+            spread(which, copies.data.task_starts), :, rows
+        ].T
+        traits = (
+            np.dstack([c.traits for c in changes if c.traits is not None]).reshape(-1, len(tasks))
+            if has_traits
+            else None
+        )
+        changed = Change(changes[0].columns, shift, False, traits).applied(copies.data)
+        return replace(copies, data=changed, segments=copies.segments * size + which)
+
+    def thinned(self, n_tasks: int) -> "tuple[Scenario, Array, Array]":
+        """An importance sample of about so many tasks, with their positions and their rows'.
+
+        A task is the likelier to be in it, the more it weighs and the rarer its rarest product.
+        """
+        rarity = segment_max(1 / np.bincount(self.products)[self.products], self.data.task_starts)
+        chance = (n_tasks * np.maximum(rarity / self.shape[1] ** 0.5, self.task_shares)).clip(
+            None, 1
+        )
+        tasks = np.flatnonzero(np.random.default_rng(0).random(len(chance)) < chance)
+        few, rows = self.take(tasks)
+        return replace(few, weights=few.weights / chance[tasks]), tasks, rows
 
 
 def product_index(*levels: pd.Index | None) -> pd.Index:

@@ -7,11 +7,16 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
+from smchoice.analysis.fitted import Inference, Quantity
 from smchoice.arrays import Array
-from smchoice.errors import check_alpha, warn
-from smchoice.estimation.conclusion import Unestimated
+from smchoice.errors import ChoiceDataError, check_alpha, warn
+from smchoice.estimation.conclusion import Fit
 from smchoice.parallel import in_threads
 from smchoice.quasi_random import sobol
+from smchoice.specification import FEW_TASTES
+from smchoice.tastes.population import Population
+
+POOLED_DRAWS = 64  # Of the parameters; four times as many where each has few tastes.
 
 
 def covariance_root(cov: Array) -> Array:
@@ -33,10 +38,10 @@ def delta_method(
     """The function's value and its standard error, by central differences.
 
     ``one_sided`` differences take half the time, and give some five digits in place of eight.
-    Whatever depends on a parameter of unknown variance gets NaN.
     """
     value = np.asarray(function(params), dtype=float)
-    unknown = np.isnan(np.diag(cov))
+    if np.isnan(cov).any():
+        return value, np.nan * value
     # In standard errors. A quantile of a ratio jumps a rank whenever a draw's divisor passes
     # zero, so its step must be long enough for many to pass.
     one_sided &= not is_quantile
@@ -50,10 +55,8 @@ def delta_method(
 
     variance = np.zeros_like(value)
     with np.errstate(invalid="ignore"):
-        for change in in_threads(slope, covariance_root(np.nan_to_num(cov)).T):
+        for change in in_threads(slope, covariance_root(cov).T):
             variance += change**2
-        for direction in np.diag(np.abs(params) + 1e-3)[unknown]:
-            variance[np.abs(slope(direction)) > 1e-9 * np.abs(value)] = np.nan
     return value, np.sqrt(variance)
 
 
@@ -104,22 +107,103 @@ def recentred(table: pd.DataFrame, value: Array) -> pd.DataFrame:
     return table.assign(**{name: table[name] + shift for name in ("estimate", "lower", "upper")})
 
 
-def depends_on(
-    function: Callable[[Array], Array], params: Array, unestimated: list[Unestimated], size: Any
-) -> Any:
+def depends_on(function: Callable[[Array], Array], fit: Fit, size: Any) -> Any:
     """Which of a function's values move along a direction that is not estimated; warns why.
 
     A value counts as known if it moves by under a thousandth of itself and of its ``size``.
     """
+    params, unestimated = fit.params, fit.unestimated
     is_unknown: Any = False
     for reason in dict.fromkeys(reason for _, reason in unestimated):
         moves: Any = False
         for direction in (each.direction for each in unestimated if each.reason == reason):
             up, down = (np.asarray(function(params + h * direction)) for h in (1e-3, -1e-3))
             middle = np.abs(up + down) / 2
-            floor = size(middle) + 1e-5 * np.nanmax(middle, initial=0)
+            floor = (size(middle) if callable(size) else size) + 1e-5 * np.nanmax(middle, initial=0)
             moves = moves | (np.abs(up - down) / 2e-3 > 1e-3 * (middle + floor))
         if np.any(moves):
             warn(f"Values that depend on what the fit could not estimate are NaN. {reason}")
         is_unknown = is_unknown | moves
     return is_unknown
+
+
+class SamplingDistribution(Inference):
+    """The normal approximation to maximum likelihood estimates.
+
+    ``at`` gives the population at any parameters, and ``reference`` is the normal or a t.
+    """
+
+    def __init__(self, fit: Fit, at: Callable[[Array], Population], reference: Any):
+        self.fit, self.at, self.reference, self.converged = fit, at, reference, fit.converged
+        self.population = self.central = at(fit.params)
+
+    def _of_parameters(self, quantity: Quantity) -> Callable[[Array], Array]:
+        return lambda params: quantity(self.at(params).anchored(self.fit.params))
+
+    def parameter_draws(self, n_draws: int, seed: int) -> Array:
+        """Draws of the parameters."""
+        if not self.converged:
+            raise ChoiceDataError(
+                "The fit did not converge, so the uncertainty of the parameters is unknown."
+            )
+        return sampling_draws(self.fit.params, self.fit.cov, n_draws, seed)
+
+    def plausible(self, n_draws: int, seed: int = 0) -> list[Population]:
+        return list(map(self.at, self.parameter_draws(n_draws, seed)))
+
+    def pooled(self) -> list[Population]:
+        populations = self.plausible(
+            POOLED_DRAWS * (4 if self.central.n_tastes <= FEW_TASTES else 1)
+        )
+        return [population.rough(seed) for seed, population in enumerate(populations)]
+
+    def further_out(self, n_draws: int, seed: int) -> list[list[Population]]:
+        draws = self.parameter_draws(n_draws, seed)
+        return [list(map(self.at, draws + 0.1 * d)) for d in self.fit.unestimated_directions.T]
+
+    def value(self, quantity: Quantity, size: Any = 0.0) -> Array:
+        if self.fit.extras.get("format") == 1:  # Saved results keep the values that they gave.
+            return quantity(self.population)
+        return super().value(quantity, size)
+
+    def unknown(self, quantity: Quantity, size: Any = 0.0) -> Any:
+        return depends_on(self._of_parameters(quantity), self.fit, size)
+
+    def estimate(
+        self,
+        quantity: Quantity,
+        alpha: float,
+        *,
+        rough: Quantity | None = None,
+        is_share: bool = False,
+        is_costly: bool = False,
+        is_quantile: bool = False,
+        is_conditional: bool = False,
+    ) -> pd.DataFrame:
+        check_alpha(alpha)
+        function, fit = self._of_parameters(rough or quantity), self.fit
+        value, se = delta_method(function, fit.params, fit.cov, is_costly, is_quantile)
+        value = value if rough is None else quantity(self.population)
+        value = np.where(
+            depends_on(function, fit, np.nan_to_num(se) + 0.1 * is_share), np.nan, value
+        )
+        return normal_table(value, se + 0 * value, alpha, is_share, self.reference)
+
+
+def over_draws(
+    inference: Inference, quantity: Quantity, value: Array, alpha: float, n_draws: int, seed: int
+) -> pd.DataFrame:
+    """Krinsky and Robb's (1986) intervals: percentiles over draws of the parameters."""
+
+    def table(populations: list[Population]) -> pd.DataFrame:
+        values: list[Array] = []
+        while populations:
+            # A population keeps its tastes once asked, so let each go when it has served.
+            values += in_threads(quantity, populations[-32:])
+            del populations[-32:]
+        return draws_table(value, values, alpha)
+
+    found = table(inference.plausible(n_draws, seed))
+    for populations in inference.further_out(n_draws, seed):  # Some draws may reach a runaway.
+        found = found.mask(~np.isclose(table(populations), found, rtol=1e-3))
+    return found

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,14 +12,46 @@ import pandas as pd
 from smchoice.arrays import Array
 from smchoice.data import columns
 from smchoice.data.choice_data import ChoiceData
-from smchoice.data.formula import NotFinite
+from smchoice.data.formula import Factor, NotFinite
+from smchoice.data.formula.design import products
 from smchoice.data.formula.factors import Levels
+from smchoice.data.study import Study
 from smchoice.errors import ChoiceDataError, a_few, did_you_mean
+from smchoice.utility.base import Utility
 
 
-def variables_of(model: Any) -> list[Any]:
-    """The columns of the data on which the model's probabilities depend."""
-    return list(dict.fromkeys(model.design.variables + model._also_needed))
+class Change(NamedTuple):
+    """A change to the data.
+
+    Attributes
+    ----------
+    shift : ndarray, shape (len(columns), rows)
+        What is added to those ``columns`` of the design.
+    is_slope : bool
+        Whether that is a derivative.
+    traits : ndarray or None
+        The changed traits, if tastes depend on what changed.
+    """
+
+    columns: Array
+    shift: Array
+    is_slope: bool = False
+    traits: Array | None = None
+
+    def take(self, tasks: Array | slice, rows: Array | slice) -> "Change":
+        """The change to some tasks, which have these rows."""
+        traits = None if self.traits is None else self.traits[:, tasks]
+        return self._replace(shift=self.shift[:, rows], traits=traits)
+
+    def applied(self, data: ChoiceData) -> ChoiceData:
+        """The data after the change."""
+        x = data.x.copy()
+        x[self.columns] += self.shift
+        return replace(data, x=x, traits=data.traits if self.traits is None else self.traits)
+
+    def in_utility(self, utility: Utility, data: ChoiceData, coefficients: Array) -> Array:
+        """The change in the rows' utilities, of shape (tastes, rows)."""
+        return utility.change(data, coefficients, self.columns, self.shift, self.is_slope)
 
 
 class Variable:
@@ -27,34 +60,38 @@ class Variable:
     With ``dummy``, a number that is always 0 or 1 counts as a categorical.
     """
 
-    def __init__(self, model: Any, data: ChoiceData, name: Any, dummy: bool = False):
-        known = variables_of(model)
-        if name not in known:
+    def __init__(self, study: Study, data: ChoiceData, name: Any, dummy: bool = False):
+        if name not in study.variables:
             raise ChoiceDataError(
                 f"{name!r} is not a variable of the model; name the data's column, not a term. "
-                f"{did_you_mean(name, known)}"
+                f"{did_you_mean(name, study.variables)}"
             )
-        self.model, self.data, self.name, self._dummy = model, data, name, dummy
+        self.study, self.data, self.name, self._dummy = study, data, name, dummy
         self.rows = np.flatnonzero(~data.is_outside)
-        self.values = self._column(name)
-        self._factors = {c: f for c, f in model.design.factors.items() if name in f.variables}
+        self.values, design = self._column(name), study.design
+        self.factors = {c: f for c, f in design.factors.items() if name in f.variables}
+        self.columns = np.flatnonzero(
+            [not self.factors.keys().isdisjoint(r) for r in design.recipes]
+        )
+        self._recipes = [design.recipes[c] for c in self.columns]
 
     def _column(self, name: Any) -> pd.Series:
         return columns.plain(self.data.frame[name], self.data.source[self.rows])
 
-    @cached_property
-    def _inputs(self) -> dict[Any, pd.Series]:
-        return {name: self._column(name) for name in self.model.design.variables}
+    def _inputs(self, factor: Factor, own: pd.Series) -> dict[Any, pd.Series]:
+        return {name: own if name == self.name else self._column(name) for name in factor.variables}
 
     @cached_property
     def _evaluated(self) -> dict[str, Array | Levels]:
-        factors = self.model.design.factors
-        return {code: f.evaluate(self._inputs, len(self.rows)) for code, f in factors.items()}
+        factors = {c: self.study.design.factors[c] for recipe in self._recipes for c in recipe}
+        return {
+            c: f.evaluate(self._inputs(f, self.values), len(self.rows)) for c, f in factors.items()
+        }
 
     @cached_property
     def levels(self) -> list[Any] | None:
         """A categorical's values, the base first; None if the variable is continuous."""
-        factors = self._factors.values()
+        factors = self.factors.values()
         is_number = self.values.dtype.kind in "iuf"
         if self._dummy and is_number and set(self.values.unique()) == {0, 1}:
             return [0, 1]
@@ -64,56 +101,70 @@ class Variable:
         for factor in factors:
             if factor.levels is not None and set(map(str, seen)) <= set(map(str, factor.levels)):
                 return self._base_first(factor.code, factor.levels)
-        return self.model.census.values.get(self.name)
+        return self.study.census.values.get(self.name)
 
     def _base_first(self, code: str, levels: list[Any]) -> list[Any]:
-        if code not in [term.name for term in self.model.design.terms]:
+        if code not in [term.name for term in self.study.design.terms]:
             return levels
-        _, coding = self.model.design.coding(code)
+        _, coding = self.study.design.coding(code)
         return [levels[k] for k in np.argsort(coding.any(axis=1), kind="stable")]
 
-    def design(self, values: Any, keep_levels: bool = False) -> Array:
-        """The design if the variable had these values, or this one value in every row."""
+    def _in_all_rows(self, values: Array) -> Array:
+        if len(self.rows) == self.data.n_rows:
+            return values
+        padded = np.zeros((len(values), self.data.n_rows))
+        padded[:, self.rows] = values
+        return padded
+
+    def _design(self, values: Any, keep_levels: bool = False) -> Array:
+        """Its columns if the variable had these values, or this one value in every row."""
         size, evaluated = len(self.rows), dict(self._evaluated)
         column = pd.Series(values, pd.RangeIndex(size), name=self.name)
-        for code, factor in self._factors.items():
-            if not (keep_levels and factor.levels is not None):
+        for code, factor in self.factors.items():
+            if code in evaluated and not (keep_levels and factor.levels is not None):
                 try:
-                    evaluated[code] = factor.evaluate(self._inputs | {self.name: column}, size)
+                    evaluated[code] = factor.evaluate(self._inputs(factor, column), size)
                 except NotFinite as gap:
                     raise ChoiceDataError(
                         f"{code!r} has no value where {self.name!r} is "
                         f"{a_few(column[gap.rows].unique())}."
                     ) from None
-        return self.model.design.multiply(evaluated, size)
+        return products(self._recipes, evaluated, size)
 
-    def frame(self, values: Any) -> pd.DataFrame | None:
-        """The table with these values, if the population's tastes depend on the variable."""
-        if self.name not in self.model._also_needed:
+    def traits(self, values: Any) -> Array | None:
+        """The persons' traits at these values, if they depend on the variable."""
+        if self.study.traits is None or self.name not in self.study.trait_variables:
             return None
-        values = pd.Series(values, pd.RangeIndex(len(self.rows)))
-        frame = self.data.frame.copy(deep=False)
-        # Several rows may share a source, and then they have the same value.
-        positions = np.zeros(len(frame), int)
-        positions[self.data.source[self.rows]] = np.arange(len(self.rows))
-        frame[self.name] = values.array[positions]
-        return frame
+        first = np.searchsorted(self.rows, self.data.person_rows[:-1]).clip(
+            None, len(self.rows) - 1
+        )
+        column = columns.plain(
+            pd.Series(values, pd.RangeIndex(len(self.rows)), name=self.name), first
+        )
+        return self.study.traits.of(self.data, {self.name: column})
+
+    def set_to(self, values: Any) -> Change:
+        """The change to these values, or to this one value in every row."""
+        shift = self._in_all_rows(self._design(values)) - self.data.x[self.columns]
+        return Change(self.columns, shift, False, self.traits(values))
 
     @cached_property
     def numbers(self) -> Array:
         """The values of a continuous variable."""
         return columns.as_numbers(self.values)
 
-    @cached_property
-    def slopes(self) -> Array:
-        """The derivative of each column of the design, of shape (columns, rows).
+    def slope(self, per: Any = 1.0) -> Change:
+        """The derivative by the variable, times ``per``. A step, as in ``I(x > 2)``, has none."""
+        return Change(self.columns, self._in_all_rows(self._slopes * per), True)
 
-        Steps such as ``I(price > 2)`` have none, so their levels are held.
-        """
+    @cached_property
+    def _slopes(self) -> Array:
+        if len(self.factors) == 1 and next(iter(self.factors.values())).is_column:
+            return self._design(1.0)  # Each of its columns is a multiple of it.
         for lower, upper in self._brackets():
             with suppress(ChoiceDataError):
                 if (upper > lower).all():
-                    return (self.design(upper, True) - self.design(lower, True)) / (upper - lower)
+                    return (self._design(upper, True) - self._design(lower, True)) / (upper - lower)
         raise ChoiceDataError(f"The formula has no derivative by {self.name!r} at these values.")
 
     def _brackets(self) -> Iterator[tuple[Array, Array]]:

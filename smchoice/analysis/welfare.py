@@ -1,56 +1,30 @@
 """The change in consumer surplus: the change in the log-sum over the marginal utility of money."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from smchoice.analysis.prediction import Block, by_block, pick
-from smchoice.analysis.scenario import Scenario
-from smchoice.analysis.tastes import Population, Rule
-from smchoice.analysis.variables import Variable
-from smchoice.analysis.wtp import FEW_TASTES, check_money, money_column, quantiles
+from smchoice.analysis.blocks import (
+    Block,
+    by_block,
+    draws_a_task,
+)
+from smchoice.analysis.fitted import FittedModel
+from smchoice.analysis.markets import read_scenario
+from smchoice.analysis.money import check_money, divisors, price_slope, quantiles
+from smchoice.analysis.scenario import Scenario, product_index
 from smchoice.arrays import Array, spread
 from smchoice.data.choice_data import ChoiceData
-from smchoice.errors import ChoiceDataError
+from smchoice.errors import (
+    ChoiceDataError,
+)
+from smchoice.specification import FEW_TASTES
+from smchoice.tastes.population import Population, Variation
 
-N_PAIRS = 2**15  # About how many pairs of a task and a taste stand behind a median.
-
-
-def logsums(rule: Rule, data: ChoiceData, beta: Array, weights: Array) -> Array:
-    """Each task's weighted sum over tastes of ``log sum_j exp(V_j)``, or the rule's like."""
-    first = data.task_starts[:-1]
-    base = data.x[:, first] - data.relative[:, first]
-    summed = (beta @ weights[:, :, None])[..., 0].T
-    if summed.shape[1] > 1:
-        summed = spread(summed, data.person_starts)
-    return rule(data, beta, weights, True)[1] + (summed * base).sum(axis=0)
-
-
-def _price_slopes(model: Any, scenarios: list[Scenario], price: Any) -> Array:
-    """How the design moves with a unit of money in each task, of shape (columns, tasks)."""
-    slopes = np.zeros((len(model.design.names), scenarios[0].data.n_tasks))
-    if price not in model.design.variables:
-        slopes[money_column(model, price)[0]] = 1
-        return slopes
-    found = []
-    for scenario in scenarios:
-        variable = Variable(model, scenario.data, price)
-        tasks = np.searchsorted(scenario.data.task_starts, variable.rows, side="right") - 1
-        has_steps = any(
-            f.levels is not None and price in f.variables for f in model.design.factors.values()
-        )
-        found.append((tasks, np.nan if has_steps else variable.slopes))
-        slopes[:, tasks] = found[-1][1]
-    if not all(np.allclose(slopes[:, tasks], mine, rtol=1e-5, atol=0) for tasks, mine in found):
-        raise ChoiceDataError(
-            f"The log-sum measures surplus only if a person's marginal utility of money is the "
-            f"same for all alternatives, before and after, and that of {price!r} is not. It must "
-            "enter linearly, and interact only with variables that describe the person."
-        )
-    # A task with nothing to buy has a log-sum of zero in any unit.
-    slopes[:, ~slopes.any(axis=0)] = slopes[:, [slopes.any(axis=0).argmax()]]
-    return slopes
+# About how many pairs of a task and a draw stand behind the estimate, and behind its error.
+PRECISE_PAIRS, ROUGH_PAIRS = 2**19, 2**15
 
 
 class SurplusChange:
@@ -59,9 +33,7 @@ class SurplusChange:
     It is the mean over persons and tastes where that exists, and otherwise their median.
     """
 
-    def __init__(
-        self, model: Any, before: Scenario, after: Scenario, price: Any, population: Population
-    ):
+    def __init__(self, fitted: FittedModel, before: Scenario, after: Scenario, price: Any):
         one, other = before.data, after.data
         if not (
             one.task_ids.equals(other.task_ids)
@@ -73,74 +45,136 @@ class SurplusChange:
                 "before and after must be for the same persons: two markets with the same columns, "
                 "or long data with the same tasks and weights."
             )
-        self.before, self.after = before, after
-        self.slopes = _price_slopes(model, [before, after], price)
-        self.columns = np.flatnonzero(self.slopes.any(axis=1))
-        kinds = [population.money(k) for k in self.columns.tolist()]
-        self.has_mean = set(kinds) == {"fixed"} or kinds == ["away from zero"]
+        self.specification, self.before, self.after = fitted.specification, before, after
+        self.slopes = {s: price_slope(fitted.study, s.data, price) for s in (before, after)}
+        utility, central = self.specification.utility, fitted.inference.central
+        variation, self.divisors = divisors(utility, central, self.slopes[before])
+        self.has_mean = variation != Variation.NEAR_ZERO
+
+        # The lowest and the highest marginal utility of money in each task, at a few tastes.
+        ends = np.array([self._money_range(s, central) for s in (before, after)])
+        lowest, highest = np.fmin.reduce(ends[:, 0]), np.fmax.reduce(ends[:, 1])
+        if not np.allclose(lowest, highest, rtol=1e-5, atol=0, equal_nan=True):
+            raise ChoiceDataError(
+                f"The log-sum measures surplus only if a person's marginal utility of money is the "
+                f"same for all alternatives, before and after, and that of {price!r} is not. It "
+                "must enter linearly, and interact only with variables that describe the person."
+            )
         if self.has_mean:
-            beta = population.tastes(one).beta[0, self.columns]
-            extremes = np.column_stack([beta.min(axis=1), beta.max(axis=1)])
-            check_money(-self.slopes[self.columns].T @ extremes, price)
+            check_money(lowest, price)
 
-    def __call__(self, population: Population) -> Array:
-        """The change in each segment."""
-        if not self.has_mean:
-            return self.median(population)
-        population = population.for_ratios(int(self.columns[0]))
-        change = self._surplus(population, self.after) - self._surplus(population, self.before)
-        return np.bincount(self.before.segments, self.before.task_shares * change)
+    def _money(
+        self, scenario: Scenario, data: ChoiceData, rows: slice, coefficients: Array
+    ) -> Array:
+        """Each row's marginal utility of money; NaN for an outside option."""
+        slope = self.slopes[scenario].take(slice(None), rows)
+        return np.where(
+            data.is_outside,
+            np.nan,
+            -slope.in_utility(self.specification.utility, data, coefficients),
+        )
 
-    def _surplus(self, population: Population, scenario: Scenario) -> Array:
+    def _money_range(self, scenario: Scenario, population: Population) -> list[Array]:
+        data = scenario.data
+        coefficients = population.tastes(self.before.data.take_tasks(np.arange(1))).coefficients
+        few = coefficients[..., : FEW_TASTES if population.n_tastes <= FEW_TASTES else 2]
+        money = self._money(scenario, data, slice(None), few)
+        return [end.reduceat(money, data.task_starts[:-1], axis=1) for end in (np.fmin, np.fmax)]
+
+    def _pairs(self, scenario: Scenario, population: Population, n_pairs: int) -> Array:
+        """The weight, the log-sum and money's marginal utility, each of shape (tastes, tasks)."""
+
         def work(block: Block) -> Array:
-            tastes, slopes = block.tastes, self.slopes[self.columns, block.tasks]
-            if len(self.columns) > 1:
-                # None of their coefficients varies, or there would be no mean.
-                weights, money = tastes.weights, -tastes.beta[0, self.columns].mean(axis=1) @ slopes
-            else:
-                weights, money = tastes.weights / tastes.beta[:, self.columns[0]], -slopes[0]
-            return logsums(tastes.rule, block.data, tastes.beta, weights) / money
+            data, (coefficients, weights) = block.data, block.tastes
+            money = np.fmax.reduceat(
+                self._money(scenario, data, block.rows, coefficients), data.task_starts[:-1], axis=1
+            )
+            weights = weights.T if len(weights) == 1 else spread(weights.T, data.person_starts)
+            logsum = self.specification.expected_maximum(data, coefficients)
+            return np.array([weights * scenario.task_shares[block.tasks], logsum, money])
 
-        return np.concatenate(by_block(work, population, scenario.data, scenario.past))
+        n_each = draws_a_task(population, scenario.data, n_pairs)
+        if scenario.past is not None:
+            n_each = (
+                None if population.n_conditional * scenario.data.n_tasks <= 8 * n_pairs else n_each
+            )
+        return np.concatenate(
+            by_block(work, population, scenario.data, scenario.past, n_each), axis=2
+        )
 
-    def median(self, population: Population, n_pairs: int = N_PAIRS) -> Array:
-        """The median change in each segment, over about so many pairs of a task and a taste."""
-        before, after = (self._pairs(population, s, n_pairs) for s in (self.before, self.after))
-        segments = self.before.segments[before[0].astype(int)]
+    def __call__(self, population: Population, n_pairs: int) -> Array:
+        """The change in each segment."""
+        segments = self.before.segments
+        if self.before.past is None and self.has_mean:
+            population = population.redrawn(divisors=self.divisors)
+        elif self.before.past is None and n_pairs == PRECISE_PAIRS:
+            population = population.redrawn(2**17)
+        before, after = (self._pairs(s, population, n_pairs) for s in (self.before, self.after))
         with np.errstate(divide="ignore", invalid="ignore"):
-            change = np.where(after[2] == before[2], 0, (after[2] - before[2]) / before[3])
-        weights, smooth = before[1], population.size > FEW_TASTES
+            if self.has_mean:
+                # A task with nothing to buy has a log-sum of zero in any unit.
+                old, new = (
+                    np.where(logsum == 0, 0, w * logsum / money).sum(axis=0)
+                    for w, logsum, money in (before, after)
+                )
+                return np.bincount(segments, new - old)
+            change = np.where(
+                after[1] == before[1], 0, (after[1] - before[1]) / np.fmax(before[2], after[2])
+            )
+        smooth = population.n_conditional > FEW_TASTES
+        groups = [segments == k for k in range(self.before.shape[0])]
         return np.array(
             [
-                quantiles(change[None, segments == k], weights[segments == k], [0.5], smooth).item()
-                for k in range(self.before.shape[0])
+                quantiles(
+                    change[:, g].reshape(1, -1), before[0][:, g].ravel(), [0.5], smooth
+                ).item()
+                for g in groups
             ]
         )
 
-    def _pairs(self, population: Population, scenario: Scenario, n_pairs: int) -> Array:
-        """For pairs of a task and a taste: the task, the weight, the log-sum and money's utility.
 
-        With many tasks, each gets a few of the tastes in turn.
-        """
+def surplus_change(
+    fitted: FittedModel,
+    before: Any,
+    after: Any,
+    price: Any,
+    *,
+    conditional: bool = False,
+    by: Any = None,
+    alpha: float = 0.05,
+) -> pd.DataFrame:
+    r"""The change in expected consumer surplus from one choice, in the units of the price.
 
-        def work(block: Block) -> Array:
-            data, tastes = block.data, block.tastes
-            n_tastes = tastes.weights.shape[1]
-            each = min(n_tastes, max(n_pairs // scenario.data.n_tasks, 1))
-            each = n_tastes if n_tastes <= FEW_TASTES else each
-            tasks = np.repeat(np.arange(data.n_tasks), each)
-            which = (block.tasks.start * each + np.arange(len(tasks))) % n_tastes
-            persons = np.searchsorted(data.person_starts, tasks, side="right") - 1
-            beta = pick(tastes.beta, persons, which)
-            pairs = data.take(tasks, np.arange(len(tasks) + 1), pd.RangeIndex(len(tasks)))
-            tasks += block.tasks.start
-            return np.array(
-                [
-                    tasks,
-                    pick(tastes.weights, persons, which) * scenario.task_shares[tasks],
-                    logsums(tastes.rule, pairs, beta[:, :, None], np.ones((1, 1))),
-                    -np.einsum("pk,kp->p", beta, self.slopes[:, tasks]),
-                ]
-            )
+    .. math:: (\log \sum_j e^{V_j^{after}} - \log \sum_j e^{V_j^{before}}) / -\beta_{price}
 
-        return np.hstack(by_block(work, population, scenario.data, scenario.past))
+    Parameters
+    ----------
+    before, after : DataFrame
+        Two markets, which may have different products; or long data with the same tasks,
+        where None is the estimation sample.
+    price : str
+        The variable that is money. It must enter utility linearly; it may interact with
+        variables that describe the person.
+    conditional, by, alpha
+        As in `shares`.
+
+    Returns
+    -------
+    DataFrame
+        ``estimate``, ``se``, ``lower`` and ``upper`` in a row labelled "mean", for each
+        segment. If the price coefficient can come near zero, as a normal one does, no mean
+        exists, and the row is the "median" over persons.
+    """
+    first, second = (read_scenario(fitted.study, d, conditional, by) for d in (before, after))
+    change = SurplusChange(fitted, first, second, price)
+    is_drawn = fitted.inference.population.n_tastes > FEW_TASTES
+    table = fitted.inference.estimate(
+        partial(change, n_pairs=PRECISE_PAIRS),
+        alpha,
+        rough=partial(change, n_pairs=ROUGH_PAIRS) if is_drawn else None,
+        is_costly=first.is_costly,
+        is_quantile=is_drawn and not change.has_mean,
+        is_conditional=conditional,
+    )
+    statistic = pd.Index(["mean" if change.has_mean else "median"], name="surplus change")
+    return table.set_axis(product_index(first.segment_labels, statistic))

@@ -1,133 +1,223 @@
-"""Willingness to pay: the ratio of an attribute's marginal utility to that of money."""
+"""Willingness to pay over the population."""
 
-from collections.abc import Sequence
-from typing import Any, NoReturn
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from smchoice.analysis.market import person_weights
-from smchoice.analysis.tastes import Population
-from smchoice.analysis.variables import Variable
-from smchoice.arrays import Array, segment_sum
-from smchoice.errors import ChoiceDataError, a_few, warn
+from smchoice.analysis.blocks import (
+    Block,
+    by_block,
+    draws_a_task,
+)
+from smchoice.analysis.fitted import FittedModel
+from smchoice.analysis.markets import read_scenario
+from smchoice.analysis.money import TradeOffs, check_money, divisors, quantiles
+from smchoice.analysis.scenario import product_index
+from smchoice.analysis.uncertainty import over_draws, recentred
+from smchoice.arrays import Array, spread
+from smchoice.data.choice_data import ChoiceData
+from smchoice.data.study import Study
+from smchoice.errors import (
+    ChoiceDataError,
+    check_count,
+    check_option,
+)
+from smchoice.report.intervals import draw_intervals
+from smchoice.specification import FEW_TASTES
+from smchoice.tastes.population import Population, Variation
 
-FEW_TASTES = 64  # Up to this many are a distribution in themselves; more are draws from one.
-
-
-def money_column(model: Any, price: Any) -> tuple[int, float]:
-    """The design's column that holds the price, and how much it moves with a unit of money.
-
-    ``price`` is a variable, which must enter utility linearly and alone; or else it is a column
-    of the design, whose unit is then taken for money.
-    """
-    design = model.design
-    if price not in design.variables:
-        positions = design.positions(price, "price=")
-        if len(positions) > 1:
-            _refuse(price, [design.names[k] for k in positions])
-        return positions[0], 1.0
-    codes = {code for code, factor in design.factors.items() if price in factor.variables}
-    recipes = [recipe for term in design.terms for recipe in term.recipes]
-    positions = [k for k, recipe in enumerate(recipes) if codes & set(recipe)]
-    used = [design.factors[code] for k in positions for code in recipes[k]]
-    if len(used) == 1 and used[0].levels is None and used[0].variables == [price]:
-        if used[0].is_column:
-            return positions[0], 1.0
-        variable = Variable(model, model.choices, price)
-        x, values = model.choices.x[positions[0], variable.rows], variable.numbers
-        low, high = values.argmin(), values.argmax()
-        slope = (x[high] - x[low]) / (values[high] - values[low])
-        if np.allclose(variable.slopes[positions[0]], slope, rtol=1e-4, atol=0):
-            return positions[0], float(slope)
-    _refuse(price, [design.names[k] for k in positions])
-
-
-def _refuse(price: Any, names: list[str]) -> NoReturn:
-    raise ChoiceDataError(
-        f"Willingness to pay is not defined as one ratio: {price!r} enters utility through "
-        f"{a_few(names) or 'no column'}, so the marginal utility of money is not one coefficient. "
-        "Fit with a single linear price term, or see what a change does with demand_curve."
-    )
-
-
-def check_money(marginal_utility: Array, price: Any) -> None:
-    """Warn if money seems to be a bad."""
-    if (marginal_utility <= 0).any():
-        warn(
-            f"Utility does not fall with {price!r}, for some persons at least, so their amounts "
-            "of money have the opposite sign. Is it a price?"
-        )
-
-
-def quantiles(values: Array, weights: Array, levels: Sequence[float], smooth: bool) -> Array:
-    """Weighted quantiles of each row of ``values``, of shape (levels, rows).
-
-    With ``smooth`` each is an average over nearby ranks. A single draw's value would jump about
-    as the parameters move, and so would give the delta method a poor derivative.
-    """
-    order = np.argsort(values, axis=1)
-    values = np.take_along_axis(values, order, axis=1)
-    below = np.cumsum(weights[order], axis=1) / weights.sum()
-    found = np.empty((len(levels), len(values)))
-    for row, level in zip(found, levels, strict=True):
-        ranks = (below[:, :-1] < level).sum(axis=1)
-        row[:] = values[np.arange(len(values)), ranks]
-        if smooth:
-            width = min(level, 1 - level) * (0.1 if len(weights) < 2**16 else 0.01)
-            window = np.diff(((below - level) / width).clip(-1, 1), axis=1, prepend=-1) / 2
-            with np.errstate(invalid="ignore"):
-                row += np.where(window > 0, window * (values - row[:, None]), 0).sum(axis=1)
-    return found
+QUANTILES = {"5%": 0.05, "25%": 0.25, "median": 0.5, "75%": 0.75, "95%": 0.95}
+PRECISE_DRAWS = 2**18  # Enough for a quantile within 0.5% at a log-sd of 3.
+ROUGH_PAIRS = 2**13  # Of a row and a draw, in each segment, behind a standard error.
 
 
 class WillingnessToPay:
-    """The distribution over persons of ``-beta_k / beta_price``, for each other column k."""
+    """The distribution of some `TradeOffs` over persons and their tastes."""
 
-    def __init__(self, model: Any, price: Any):
-        self.column, self.slope = money_column(model, price)
-        self.others = [k for k in range(len(model.design.names)) if k != self.column]
-        self.names, self._price = [model.design.names[k] for k in self.others], model._price
-        if not self.names:
-            raise ChoiceDataError(f"The model has nothing but {price!r}, so nothing to pay for.")
-        # Tastes need the sample only where they depend on the persons' variables.
-        self._sample = model.choices if model._also_needed else model._choices
+    def __init__(self, rates: TradeOffs, population: Population):
+        self.rates, utility = rates, rates.utility
+        used = {int(c) for change in [rates.money, *rates.attributes] for c in change.columns}
+        # A scale that multiplies all of utility cancels in every ratio.
+        self.cancelled = set.intersection(*(utility.factors(c)[0] for c in used))
+        self.variation, self.divisors = divisors(utility, population, rates.money, self.cancelled)
+        self.has_mean = self.variation != Variation.NEAR_ZERO or population.n_tastes <= FEW_TASTES
 
-    def money(self, population: Population) -> Array:
-        """The marginal utility of money, for each taste."""
-        return -self.slope * population.tastes(self._sample).beta[:, self.column]
+    def values(self, population: Population, attributes: Sequence[int], n_pairs: int) -> Array:
+        """The weights, money's marginal utility and the rates, each of shape (tastes, cases)."""
+        rates = self.rates
 
-    def has_mean(self, population: Population) -> bool:
-        """Whether the mean exists. It does not if the denominator comes near zero."""
-        is_parameter = self._price == self.column
-        return is_parameter or population.money(self.column) != "near zero"
+        def work(block: Block) -> Array:
+            coefficients, weights = block.tastes
+            money = -rates.marginal(rates.money, block.data, block.rows, coefficients)
+            worths = [
+                rates.marginal(rates.attributes[k], block.data, block.rows, coefficients)
+                for k in attributes
+            ]
+            with np.errstate(divide="ignore", invalid="ignore"):
+                return np.array([weights.T * rates.weights[block.rows], money, *(worths / money)])
 
-    def distribution(
-        self, population: Population, k: int, for_mean: bool = False
-    ) -> tuple[Array, Array]:
-        """The values for column ``k``, and their weights."""
-        price = self._price
-        # In willingness-to-pay space the scale cancels, and the price's own value is -1.
-        pair = [k if k != price else self.column, self.column if self.column != price else k]
-        both, weights = population.pair(self._sample, *pair, for_mean)
-        top, bottom = (-1 if m == price else both[:, n] for n, m in enumerate([k, self.column]))
-        with np.errstate(divide="ignore", invalid="ignore"):
-            values = top / (-self.slope * bottom)
-        if len(weights) > 1:
-            persons = segment_sum(person_weights(self._sample), self._sample.person_starts)
-            weights = persons @ weights / persons.sum()
-        return values.ravel(), weights.ravel()
+        n_each = draws_a_task(population, rates.cases, n_pairs * min(rates.groups[-1] + 1, 16))
+        return np.concatenate(by_block(work, population, rates.cases, None, n_each), axis=2)
 
-    def statistics(self, population: Population, which: Sequence[float | str]) -> Array:
-        """Quantiles, or "mean", of shape (statistics, attributes)."""
-        levels = [level for level in which if not isinstance(level, str)]
-        table = np.empty((len(which), len(self.others)))
-        is_mean = np.array([level == "mean" for level in which])
-        for column, k in zip(table.T, self.others, strict=True):
-            if levels:
-                values, weights = self.distribution(population, k)
-                column[~is_mean] = quantiles(
-                    values[None], weights, levels, len(weights) > FEW_TASTES
-                )[:, 0]
-            if is_mean.any():
-                column[is_mean] = np.dot(*self.distribution(population, k, for_mean=True))
-        return table
+    def statistics(
+        self, population: Population, which: Sequence[Any], k: int | None = None
+    ) -> Array:
+        """Quantiles, then perhaps "mean", of shape (statistics, segments, attributes).
+
+        For the one attribute ``k`` they are precise: the draws go to its own coefficients alone.
+        """
+        rates, levels = self.rates, [level for level in which if level != "mean"]
+        attributes, n_draws, only = range(len(rates.names)), None, None
+        if k is not None:
+            used = rates.utility.depends_on([*rates.money.columns, *rates.attributes[k].columns])
+            attributes, n_draws, only = range(k, k + 1), PRECISE_DRAWS, set(used) - self.cancelled
+
+        def by_segment(population: Population) -> Iterator[tuple[Array, Array, Array]]:
+            found = self.values(population, attributes, n_draws or ROUGH_PAIRS)
+            for cases in np.split(
+                np.arange(len(rates.groups)), np.flatnonzero(np.diff(rates.groups)) + 1
+            ):
+                weights, _, *values = found[:, :, cases].reshape(len(found), -1)
+                yield np.array(values), weights, rates.weights[cases].sum()
+
+        table, smooth = [], population.n_tastes > FEW_TASTES
+        if levels:
+            drawn = population if k is None else population.redrawn(n_draws, only)
+            table += list(
+                np.stack([quantiles(v, w, levels, smooth) for v, w, _ in by_segment(drawn)], axis=1)
+            )
+        if "mean" in which:
+            drawn = population.redrawn(n_draws, only, self.divisors)
+            table.append([values @ weights / total for values, weights, total in by_segment(drawn)])
+        return np.array(table)
+
+
+def _segments(
+    study: Study, data: Any, by: Any
+) -> tuple[ChoiceData | None, Array | None, pd.Index | None]:
+    """The rows to average over, each row's segment, and the segments' labels."""
+    if data is None and by is None:
+        return None, None, None
+    by_product = not isinstance(by, pd.Series | list) and by is not None and by == study.roles.alt
+    scenario = read_scenario(study, data, by=None if by_product else by)
+    segments, labels = spread(scenario.segments, scenario.data.task_starts), scenario.segment_labels
+    if by_product:
+        segments, labels = scenario.products.copy(), scenario.product_labels
+    present, segments[scenario.goods] = np.unique(segments[scenario.goods], return_inverse=True)
+    data = replace(scenario.data, weights=scenario.weights, counts=None)
+    return data, segments, None if labels is None else labels[present]
+
+
+def wtp(
+    fitted: FittedModel,
+    price: Any,
+    method: str = "delta",
+    *,
+    data: Any = None,
+    by: Any = None,
+    statistic: str | float = "median",
+    alpha: float = 0.05,
+    n_draws: int = 1000,
+    seed: int = 0,
+) -> pd.DataFrame:
+    r"""Willingness to pay for a unit of each column, :math:`-\beta_k / \beta_{price}`.
+
+    Parameters
+    ----------
+    price : str
+        The variable that is money. If it enters through a curve or an interaction, the table has
+        each variable's marginal rate of substitution through the formula, over the sample.
+    data : DataFrame, optional
+        A market or long data, over whose rows to take those rates instead.
+    by : str, list of str or Series, optional
+        Segments, as in `shares`; or the ``alt`` column. They too ask for those rates.
+    method : {"delta", "krinsky-robb"}
+        The delta method's intervals are symmetric. Krinsky and Robb's are percentiles over
+        draws of the parameters, and are better if the price coefficient is imprecise. A
+        hierarchical model uses its posterior for both, and a quantile over latent classes
+        always uses draws.
+    statistic : "median", "mean" or float
+        Where it varies, which feature of their distribution to estimate; a number is a
+        quantile. The mean does not exist if the price coefficient can come near zero, as a
+        normal one does.
+    alpha : float
+        0.05 gives 95% intervals.
+    n_draws, seed : int
+        For "krinsky-robb".
+
+    Returns
+    -------
+    DataFrame
+        ``estimate``, ``se``, ``lower`` and ``upper`` for each column but the price. Where
+        tastes vary, further columns describe the spread over persons: ``5%``, ``25%``,
+        ``median``, ``75%``, ``95%`` and ``mean``, which is NaN if it does not exist.
+    """
+    check_option("method", method, ["delta", "krinsky-robb"])
+    n_draws = check_count("n_draws", n_draws, 10, 100_000)
+    if isinstance(statistic, str):
+        check_option("statistic", statistic, ["median", "mean"])
+    elif not 0 < statistic < 1:
+        raise ChoiceDataError(f"statistic={statistic!r}, a quantile, must lie between 0 and 1.")
+    inference, best = fitted.inference, fitted.inference.central
+    rows, segments, labels = _segments(fitted.study, data, by)
+    rates = TradeOffs(fitted, price, rows, segments, through_formula=rows is not None)
+    distribution, level = WillingnessToPay(rates, best), 0.5 if statistic == "median" else statistic
+    if statistic == "mean" and not distribution.has_mean:
+        raise ChoiceDataError(
+            f"Willingness to pay has no mean, since the coefficient of {price!r} comes near "
+            "zero for some persons. Use the median, or fit with a fixed or 'neg_lognormal' "
+            "price coefficient, or with wtp_space=."
+        )
+    if divisors(rates.utility, best, rates.money)[0] != Variation.NEAR_ZERO or best.n_tastes == 1:
+        check_money(distribution.values(best, [0], ROUGH_PAIRS)[1], price)
+
+    quantity, is_drawn = partial(distribution.statistics, which=[level]), best.n_tastes > FEW_TASTES
+    table = inference.estimate(
+        quantity,
+        alpha,
+        is_quantile=is_drawn and statistic != "mean",
+        is_costly=len(rates.groups) > 100,
+    )
+    is_unknown, value = table["estimate"].isna().to_numpy(), quantity(best).ravel()
+    # A quantile jumps from class to class as their shares move, which no derivative shows.
+    jumps = best.n_tastes > 1 and not is_drawn and statistic != "mean" and inference.converged
+    if method == "krinsky-robb" or jumps:
+        table = over_draws(inference, quantity, value, alpha, n_draws, seed)
+    table = table.assign(estimate=value)
+    if best.n_tastes > 1 or len(rates.groups) > rates.groups[-1] + 1:
+        which = [
+            0.5 if level == "mean" else level,
+            *QUANTILES.values(),
+            *["mean"] * distribution.has_mean,
+        ]
+        parts = [
+            distribution.statistics(best, which, k)
+            for k in (range(len(rates.names)) if is_drawn else [None])
+        ]
+        is_lost = inference.unknown(partial(distribution.statistics, which=which))
+        found = np.where(is_lost, np.nan, np.concatenate(parts, axis=2)).reshape(len(which), -1)
+        table = recentred(table, found[-1 if level == "mean" else 0])
+        table[list(QUANTILES)], table["mean"] = (
+            found[1:6].T,
+            found[6] if distribution.has_mean else np.nan,
+        )
+    table.loc[is_unknown, ["estimate", "se", "lower", "upper"]] = np.nan
+    return table.set_axis(product_index(labels, pd.Index(rates.names)))
+
+
+def plot_wtp(
+    fitted: FittedModel,
+    price: Any,
+    method: str = "delta",
+    *,
+    alpha: float = 0.05,
+    ax: Any = None,
+    **options: Any,
+) -> Any:
+    """Draw `wtp`, whose arguments these are, and return the figure."""
+    table = wtp(fitted, price, method, alpha=alpha, **options)
+    return draw_intervals(table, f"Willingness to pay in units of {price}", alpha, ax)

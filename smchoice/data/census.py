@@ -10,10 +10,12 @@ from smchoice.arrays import varies_within
 from smchoice.data import columns
 from smchoice.data.choice_data import ChoiceData
 from smchoice.data.formula import Design
+from smchoice.storage import schema
 
 MAX_LEVELS = 30  # A number with more values than this is continuous, even if only cut into steps.
 
 
+@schema("census", "of_tasks of_persons values alt_labels")
 @dataclass(frozen=True)
 class Census:
     """The kinds of the variables, and the labels that the sample had.

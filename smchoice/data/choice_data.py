@@ -1,20 +1,25 @@
 """Validated choice data, as every model and every prediction sees them."""
 
-from collections.abc import Hashable
-from dataclasses import asdict, dataclass, fields, replace
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from smchoice.arrays import Array, members, spread, varies_within
+from smchoice.arrays import Array, members, segment_of, spread, varies_within
 from smchoice.data import columns
 from smchoice.errors import ChoiceDataError, a_few
+from smchoice.parallel import split
+from smchoice.storage import schema
 
 OUTSIDE = "none"  # The label of an outside option that has no row.
 
+Result = TypeVar("Result")
 
+
+@schema("roles", "task person alt available outside_option weights freq_weights missing")
 @dataclass(frozen=True)
 class Roles:
     """Which columns of the data play which part: the keywords that every model takes."""
@@ -34,6 +39,11 @@ class Roles:
             object.__setattr__(self, "outside_option", bool(self.outside_option))
 
 
+@schema(
+    "choices",
+    "x task_starts person_starts chosen is_outside person_ids task_ids alts alt_labels weights "
+    "counts frame source unavailable n_dropped roles traits",
+)
 @dataclass(frozen=True, eq=False)
 class ChoiceData:
     """The available alternatives, sorted by person and task, with no padding.
@@ -66,6 +76,8 @@ class ChoiceData:
         The positions in ``frame`` of unavailable alternatives.
     n_dropped : int
         How many tasks ``missing="drop"`` removed.
+    traits : ndarray or None, shape (columns, tasks)
+        The persons' variables on which their tastes depend.
     """
 
     x: Array
@@ -84,6 +96,7 @@ class ChoiceData:
     unavailable: Array
     n_dropped: int
     roles: Roles
+    traits: Array | None = None
 
     @property
     def n_rows(self) -> int:
@@ -108,7 +121,7 @@ class ChoiceData:
         return self.task_starts[self.person_starts]
 
     @property
-    def choices(self) -> Array:
+    def chosen_rows(self) -> Array:
         """The chosen row of each task, for code that cannot do without."""
         if self.chosen is None:
             raise ChoiceDataError("These data have no choices: add the response column.")
@@ -121,9 +134,35 @@ class ChoiceData:
         Only differences matter, and taking them first keeps all the digits of a variable
         that has a large level and a small spread.
         """
-        base = self.task_starts[:-1] if self.chosen is None else self.chosen
-        relative = spread(self.x.take(base, axis=1), self.task_starts)
-        return np.subtract(self.x, relative, out=relative)
+        return self.less_base(self.x)
+
+    @property
+    def base_rows(self) -> Array:
+        """Each task's chosen row, or else its first."""
+        return self.task_starts[:-1] if self.chosen is None else self.chosen
+
+    def less_base(self, values: Array) -> Array:
+        """Values of shape (anything, rows), less those of their task's base row."""
+        base = spread(values.take(self.base_rows, axis=1), self.task_starts)
+        return np.subtract(values, base, out=base)
+
+    @cached_property
+    def responses(self) -> Array:
+        """How often each row was chosen."""
+        return np.bincount(self.chosen_rows, minlength=self.n_rows) * 1.0
+
+    def sum_over_choices(self, values: Array) -> Array:
+        """For each task, the value of its chosen row."""
+        return values[..., self.chosen_rows]
+
+    @property
+    def person_traits(self) -> Array:
+        """The traits, with a row a person; a column of ones if the model has none."""
+        return (
+            np.ones((self.n_persons, 1))
+            if self.traits is None
+            else self.traits.T[self.person_starts[:-1]]
+        )
 
     @cached_property
     def scales(self) -> Array:
@@ -143,13 +182,64 @@ class ChoiceData:
         given = [weights for weights in (self.weights, self.counts) if weights is not None]
         return np.prod([np.ones(self.n_tasks), *given], axis=0)
 
+    @cached_property
+    def _remembered(self) -> dict[Hashable, Any]:
+        return {}
+
+    def remember(self, key: Hashable, compute: "Callable[[ChoiceData], Result]") -> Result:
+        """``compute(self)``, which is worked out only once for each key."""
+        if key not in self._remembered:
+            self._remembered[key] = compute(self)
+        return self._remembered[key]
+
+    def blocks(self, n_rows: float) -> "list[tuple[slice, ChoiceData]]":
+        """The tasks, in blocks of about so many rows."""
+        if self.n_rows <= n_rows:
+            return [(slice(0, self.n_tasks), self)]
+        return self.remember(
+            n_rows, lambda _: [(b, self.part(b)) for b in split(self.set_sizes, n_rows)]
+        )
+
+    def part(self, tasks: slice) -> "ChoiceData":
+        """A run of tasks, sharing these data's memory."""
+        starts = self.task_starts[tasks.start : tasks.stop + 1]
+        persons, rows = self.persons_of(tasks), slice(starts[0], starts[-1])
+        person_starts = self.person_starts[persons.start : persons.stop + 1].clip(
+            tasks.start, tasks.stop
+        )
+        part = self._select(
+            tasks, rows, starts - starts[0], person_starts - tasks.start, self.person_ids[persons]
+        )
+        object.__setattr__(part, "relative", self.relative[:, rows])
+        return part
+
+    def persons_of(self, tasks: slice) -> slice:
+        """The persons who have any of a run of tasks."""
+        first, last = np.searchsorted(self.person_starts, [tasks.start, tasks.stop - 1], "right")
+        return slice(first - 1, last)
+
+    def take_rows(self, rows: Array) -> "ChoiceData":
+        """These rows, each as a task and a person of its own, without the choices."""
+        tasks, starts = segment_of(self.task_starts)[rows], np.arange(len(rows) + 1)
+        return replace(
+            self._select(tasks, rows, starts, starts, pd.RangeIndex(len(rows))), chosen=None
+        )
+
+    def take_tasks(self, tasks: Array) -> "ChoiceData":
+        """These tasks, which may repeat, each as a person of its own."""
+        return self.take(tasks, np.arange(len(tasks) + 1), pd.RangeIndex(len(tasks)))
+
     def take(self, tasks: Array, person_starts: Array, person_ids: pd.Index) -> "ChoiceData":
         """These tasks, which may repeat, grouped into these persons."""
-        rows, task_starts = members(self.task_starts, tasks)
+        return self._select(tasks, *members(self.task_starts, tasks), person_starts, person_ids)
+
+    def _select(
+        self, tasks: Any, rows: Any, task_starts: Array, person_starts: Array, person_ids: pd.Index
+    ) -> "ChoiceData":
         shift = task_starts[:-1] - self.task_starts[tasks]
         return replace(
             self,
-            x=self.x.take(rows, axis=1),
+            x=self.x[:, rows] if isinstance(rows, slice) else self.x.take(rows, axis=1),
             task_starts=task_starts,
             person_starts=person_starts,
             chosen=None if self.chosen is None else self.chosen[tasks] + shift,
@@ -160,6 +250,7 @@ class ChoiceData:
             weights=None if self.weights is None else self.weights[tasks],
             counts=None if self.counts is None else self.counts[tasks],
             source=self.source[rows],
+            traits=None if self.traits is None else self.traits[:, tasks],
         )
 
     def take_persons(self, persons: Array) -> "ChoiceData":
@@ -216,16 +307,6 @@ class ChoiceData:
                 f"splits {self.name_tasks(np.flatnonzero(varies))}."
             )
         return codes[starts[:-1]], labels
-
-    def state(self) -> dict[str, Any]:
-        """The data as plain data."""
-        return {f.name: getattr(self, f.name) for f in fields(self)} | {"roles": asdict(self.roles)}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "ChoiceData":
-        """Undo `state`."""
-        state = state | {"roles": Roles(**state["roles"])}
-        return cls(**state)
 
 
 def name_tasks(task_ids: pd.Index, person_ids: pd.Index | None) -> str:

@@ -16,7 +16,7 @@ def describe(data: ChoiceData, design: Design, sample: Sample) -> pd.DataFrame:
     """The table of ``model.describe()``."""
     per_task = np.ones(data.n_tasks) if data.counts is None else data.counts
     offers, choices = spread(per_task, data.task_starts), np.zeros(data.n_rows)
-    choices[data.choices] = per_task
+    choices[data.chosen_rows] = per_task
 
     sizes = np.bincount(data.set_sizes, per_task)
     totals = {("sample", "persons"): sample.n_persons, ("sample", "tasks"): sample.n_tasks}

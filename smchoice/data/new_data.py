@@ -10,6 +10,7 @@ from smchoice.arrays import segment_max
 from smchoice.data.choice_data import ChoiceData, Roles
 from smchoice.data.formula import Design, Factor
 from smchoice.data.read import read_choices
+from smchoice.data.sample import Sample
 from smchoice.data.table import no_such_column
 from smchoice.data.text import fold
 from smchoice.errors import ChoiceDataError
@@ -22,14 +23,10 @@ def read_new(
     roles: Roles,
     design: Design,
     response: Factor | None,
-    largest_set: int,
+    sample: Sample,
     also_needed: list[Any],
-    tasks_restart: bool = True,
 ) -> ChoiceData:
-    """Read new data, which may lack the columns for weights, availability, labels and persons.
-
-    ``largest_set`` and ``tasks_restart`` describe the estimation sample.
-    """
+    """Read new data, which may lack the columns for weights, availability, labels and persons."""
     absent: dict[str, Any] = {}
     for role in OPTIONAL_ROLES:
         name = getattr(roles, role)
@@ -48,7 +45,7 @@ def read_new(
     if "person" in absent and response is not None:
         raise needs_person
     data, _ = read_choices(frame, replace(roles, **absent), design, response, also_needed)
-    if "person" in absent and tasks_restart and _may_have_merged(data, largest_set):
+    if "person" in absent and sample.tasks_restart and _may_have_merged(data, sample.largest_set):
         raise needs_person
     return data
 

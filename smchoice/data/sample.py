@@ -7,6 +7,7 @@ import numpy as np
 from smchoice.arrays import Array
 from smchoice.data.choice_data import ChoiceData
 from smchoice.errors import ChoiceDataError
+from smchoice.storage import schema
 
 
 def unit_weights(data: ChoiceData, by_person: bool) -> tuple[Array, Array]:
@@ -26,6 +27,7 @@ def unit_weights(data: ChoiceData, by_person: bool) -> tuple[Array, Array]:
     return weights * counts, counts
 
 
+@schema("sample", "n_tasks n_persons n_single n_dropped largest_set llnull tasks_restart")
 @dataclass(frozen=True)
 class Sample:
     """The size of an estimation sample, frequency weights included."""

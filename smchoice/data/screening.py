@@ -79,8 +79,6 @@ class Screen:
         frame = self.frame
         if name not in frame.columns:
             return "An expression has no value where, say, it takes the log of 0. "
-        if frame.iloc[:, -1].isna().all() and not isinstance(frame.index, pd.RangeIndex):
-            return "If the file's lines end in a separator, use read_csv(..., index_col=False). "
         if columns.is_text(frame[name]):
             return "read_csv takes 'None' and 'NA' for missing, unless keep_default_na=False. "
         if self.roles.alt in frame.columns:

@@ -114,9 +114,9 @@ def check_not_separated(data: ChoiceData, names: list[str], basis: Array | None 
 
 def _explain(data: ChoiceData, culprits: list[str], is_ruled_out: Array) -> str:
     """The cause in the data's terms: a base level has no coefficient to be named by."""
-    if data.is_outside[is_ruled_out].all() and not data.is_outside[data.choices].any():
+    if data.is_outside[is_ruled_out].all() and not data.is_outside[data.chosen_rows].any():
         return "The outside option is never chosen. Fit the model without it."
-    chosen = data.source[data.choices[data.task_weights > 0]]
+    chosen = data.source[data.chosen_rows[data.task_weights > 0]]
     ruled_out = data.source[is_ruled_out & ~data.is_outside]
     for name, values in data.frame.items():
         as_levels = rf"(?<!\w){re.escape(str(name))}(?!\w)[^:]*\["

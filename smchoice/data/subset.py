@@ -71,7 +71,7 @@ def check_choices_kept(
     has_lost = pd.MultiIndex.from_frame(ids.iloc[kept]).isin(
         pd.MultiIndex.from_frame(ids.iloc[lost])
     )
-    has_lost &= data.is_outside[data.choices]
+    has_lost &= data.is_outside[data.chosen_rows]
     if has_lost.any():
         raise ChoiceDataError(
             f"subset= removes the chosen row of {data.name_tasks(np.flatnonzero(has_lost))}, "

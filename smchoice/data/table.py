@@ -54,7 +54,9 @@ def column(frame: pd.DataFrame, name: Any, purpose: str) -> pd.Series:
 
 def no_such_column(name: Any, frame: pd.DataFrame, purpose: str) -> NoReturn:
     """Explain that a column is absent, and the likeliest reason."""
-    advice = _how_the_file_was_misread(str(name), frame) or did_you_mean(name, frame.columns)
+    advice = did_you_mean(name, frame.columns)
+    if not advice.startswith("Did") or frame.shape[1] == 1:
+        advice += " If those are not the file's columns, check read_csv's sep= and skiprows=."
     wide = columns_with_stub(name, frame)
     if len(wide) > 1:
         advice += f" If {a_few(wide, 3)} belong to alternatives, reshape with wide_to_long."
@@ -65,24 +67,3 @@ def columns_with_stub(stub: Any, frame: pd.DataFrame) -> list[Any]:
     """The columns that look like one alternative's attribute, as ``ic.gc`` does for ``ic``."""
     part = re.escape(str(stub))
     return [x for x in frame if re.fullmatch(rf"{part}([\W_].+|\d+)|.+[\W_]{part}", str(x))]
-
-
-def _how_the_file_was_misread(name: str, frame: pd.DataFrame) -> str | None:
-    headers = [str(header) for header in frame.columns]
-    for header in headers:
-        separator = next((mark for mark in ";\t|," if header.count(mark) > 1), None)
-        if separator and name in header:
-            return (
-                f"The whole header, {header!r}, was read as one column: use "
-                f"pandas.read_csv(..., sep={separator!r}), with decimal=',' if the file has "
-                "decimal commas."
-            )
-        if header.strip() == name != header:
-            return "The header has stray spaces: use data.columns = data.columns.str.strip()."
-        if header.lstrip("\ufeff\xef\xbb\xbf") == name != header:
-            return "It hides behind a byte-order mark: use read_csv(..., encoding='utf-8-sig')."
-    is_unnamed = sum(header.startswith("Unnamed: ") for header in headers) > len(headers) / 2
-    # pandas puts the fields for which the first line has no names in the index.
-    if is_unnamed or (frame.index.nlevels > 1 and not any(frame.index.names)):
-        return "The header is not the file's first line: use pandas.read_csv(..., skiprows=...)."
-    return None

@@ -77,15 +77,6 @@ def run_starts(keys: Array) -> Array:
     return np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1], [True]]))
 
 
-def stable_order(keys: Array) -> Array:
-    """The order that sorts whole numbers from zero up, and keeps equal ones as they came."""
-    n = len(keys)
-    if (int(keys.max()) + 1) * n >= 2**63:
-        return np.argsort(keys, kind="stable")
-    # With its position in its last digits a key sorts by value, which is several times quicker.
-    return np.sort(keys * n + np.arange(n)) % n
-
-
 def _identified_rows(frame: pd.DataFrame, ids: dict[str, pd.Series]) -> Array:
     """All rows but the wholly empty ones. They need their ids."""
     missing = {role: columns.is_missing(values) for role, values in ids.items()}
@@ -124,7 +115,7 @@ def find_tasks(frame: pd.DataFrame, roles: Roles) -> Tasks:
         person_codes, person_ids = columns.as_labels(columns.plain(ids["person"], rows))
         keys = person_codes * len(task_ids) + task_codes
     if (keys[1:] < keys[:-1]).any():
-        order = stable_order(keys)
+        order = np.argsort(keys, kind="stable")
         rows, keys = rows[order], keys[order]
     starts = run_starts(keys)
     persons, tasks = np.divmod(keys[starts[:-1]], len(task_ids))

@@ -10,11 +10,13 @@ from smchoice.arrays import Array
 from smchoice.errors import a_few, warn
 from smchoice.estimation.covariance import count_clusters, covariance
 from smchoice.estimation.optimiser import Optimum, Search
+from smchoice.storage import schema
 
 # With fewer clusters, the variance of their scores is too noisy for the normal's critical values.
 FEW_CLUSTERS = 20
 
 
+@schema("unestimated", "direction reason")
 class Unestimated(NamedTuple):
     """A direction in the parameters that the data do not bound, and why not."""
 
@@ -70,6 +72,11 @@ class Findings:
             self.cannot_estimate(directions, reason)
 
 
+@schema(
+    "fit",
+    "params cov cov_type clusters llf converged iterations method constraints held n_free "
+    "unestimated untrusted problems notes extras",
+)
 @dataclass(frozen=True)
 class Fit:
     """All that a maximum likelihood fit found, as plain data.
@@ -121,6 +128,11 @@ class Fit:
     def se(self) -> Array:
         """The standard errors."""
         return np.sqrt(np.diag(self.masked(self.cov)).clip(0))
+
+    @property
+    def unestimated_directions(self) -> Array:
+        """The directions that are not estimated, as columns."""
+        return np.reshape([each.direction for each in self.unestimated], (-1, len(self.params))).T
 
     def warn(self) -> None:
         """Warn of every problem."""
@@ -182,7 +194,7 @@ def conclude(
         converged=bool(optimum.converged),
         iterations=int(optimum.iterations),
         method=search.method,
-        constraints=(space.matrix, space.values),
+        constraints=space.constraints,
         held=held(),
         n_free=space.n_free,
         unestimated=unestimated,
@@ -191,10 +203,3 @@ def conclude(
         notes=[f"Linear constraints: {n_constraints}."] * bool(n_constraints) + findings.notes,
         extras=findings.extras,
     )
-
-
-def fit_from_state(state: dict[str, Any]) -> Fit:
-    """A saved fit."""
-    nothing = {"clusters": None, "held": np.empty((0, len(state["params"]))), "problems": []}
-    unestimated = [Unestimated(*each) for each in state.get("unestimated", [])]
-    return Fit(**nothing | state | {"unestimated": unestimated})

@@ -73,6 +73,10 @@ class Space:
             return params
         return self.origin + self.basis @ (self.basis.T @ ((params - self.origin) * self.scales**2))
 
+    @property
+    def constraints(self) -> tuple[Array, Array]:
+        return self.matrix, self.values
+
     def allows(self, params: Array) -> bool:
         """Whether the point meets the constraints."""
         return np.allclose((self.nearest(params) - params) * self.scales, 0, atol=1e-8)

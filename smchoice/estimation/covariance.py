@@ -32,6 +32,12 @@ def invert(information: Array, basis: Array) -> Covariance:
     return Covariance(root @ root.T, directions[:, ~is_curved])
 
 
+def absolute(information: Array, scales: Array) -> Array:
+    """An information matrix with its negative eigenvalues, in natural units, made positive."""
+    values, axes = np.linalg.eigh(information / np.outer(scales, scales))
+    return (axes * np.abs(values)) @ axes.T * np.outer(scales, scales)
+
+
 def outer_products(scores: Array, counts: Array) -> Array:
     """The sum over units of ``count * score @ score.T``."""
     return np.einsum("pi,qi->pq", np.ascontiguousarray(scores.T) * counts, scores.T.copy())

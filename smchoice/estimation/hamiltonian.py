@@ -24,7 +24,7 @@ class Point(NamedTuple):
     extra: Array
 
 
-class Pace(NamedTuple):
+class Leapfrog(NamedTuple):
     """How long paths are, as angles: after pi / 2 a normal has forgotten its start."""
 
     shortest: float

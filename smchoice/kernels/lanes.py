@@ -231,3 +231,16 @@ def log(x: Lanes) -> Lanes:
     for coefficient in _ATANH_SERIES:
         series = series * (ratio * ratio) + coefficient
     return power * _LOG2_HIGH + (series * ratio + power * _LOG2_LOW)
+
+
+@inlined
+def add_to(array: Any, row: int, value: Lanes) -> None:
+    """``array[row] += value``."""
+    store(array, row, load(array, row) + value)
+
+
+@inlined
+def clear(array: Any) -> None:
+    """``array[:] = 0``."""
+    for row in range(len(array)):
+        store(array, row, fill(0.0))

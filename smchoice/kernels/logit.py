@@ -1,11 +1,11 @@
-"""The logit formula for one person, at a group of coefficient vectors, one a lane."""
+"""The logit formula for one person's columns, at a group of coefficient vectors, one a lane."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from smchoice.arrays import Array
-from smchoice.kernels.compile import helper, inlined, kernel
+from smchoice.kernels.compile import helper, inlined
 from smchoice.kernels.lanes import (
     LANES,
     Lanes,
@@ -13,27 +13,16 @@ from smchoice.kernels.lanes import (
     fill,
     highest,
     load,
-    load_group,
     log,
     maximum,
     store,
-    total,
 )
 
 ROWS_IN_CACHE = 64
 
 
-class Panel(NamedTuple):
-    """Choice data. ``relative`` is (columns, rows), less each task's row ``base``."""
-
-    relative: Array
-    task_starts: Array
-    person_starts: Array
-    base: Array
-
-
-class Person(NamedTuple):
-    """Room for one person's data and results.
+class Rivals(NamedTuple):
+    """Workspace for one person's data and results.
 
     Attributes
     ----------
@@ -63,30 +52,10 @@ def aligned(rows: int) -> Array:
     return spare[skip : skip + rows * LANES].reshape(rows, LANES)
 
 
-def room_for(panel: Panel, persons: Array) -> Person:
-    """Room for the largest of these persons."""
-    first, last = panel.person_starts[persons], panel.person_starts[persons + 1]
-    rows = int((panel.task_starts[last] - panel.task_starts[first]).max())
-    size, tasks = len(panel.relative), int((last - first).max())
-    heights = (size, size, size * size, rows, size * ROWS_IN_CACHE)
-    return Person(np.empty((rows, size)), np.empty(tasks + 1, np.int64), *map(aligned, heights))
-
-
-@helper
-def load_person(panel: Panel, who: int, person: Person) -> int:
-    """Copy a person's rivals into ``person``, and return the number of tasks."""
-    relative, rivals = panel.relative, person.rivals
-    first, n_rivals = panel.person_starts[who], 0
-    n_tasks = panel.person_starts[who + 1] - first
-    for task in range(first, first + n_tasks):
-        person.starts[task - first] = n_rivals
-        for row in range(panel.task_starts[task], panel.task_starts[task + 1]):
-            if row != panel.base[task]:
-                for k in range(len(relative)):
-                    rivals[n_rivals, k] = relative[k, row]
-                n_rivals += 1
-    person.starts[n_tasks] = n_rivals
-    return n_tasks
+def rivals_workspace(size: int, n_tasks: int, n_rows: int) -> Rivals:
+    """Workspace for a person who has at most so many tasks and rows."""
+    heights = (size, size, size * size, n_rows, size * ROWS_IN_CACHE)
+    return Rivals(np.empty((n_rows, size)), np.empty(n_tasks + 1, np.int64), *map(aligned, heights))
 
 
 @inlined
@@ -116,7 +85,7 @@ def task_odds(
 
 
 @helper
-def _add_curvature(person: Person, first: int, last: int, n_tasks: int) -> None:
+def _add_curvature(person: Rivals, first: int, last: int, n_tasks: int) -> None:
     """Add ``mean mean' - sum p d d'`` of some tasks to the Hessian's lower triangle."""
     rivals, probability, means = person.rivals, person.probability, person.task_mean
     size, hessian = len(person.beta), person.hessian
@@ -133,7 +102,7 @@ def _add_curvature(person: Person, first: int, last: int, n_tasks: int) -> None:
 
 
 @helper
-def sequence_loglike(person: Person, n_tasks: int, order: int) -> Lanes:
+def logit_loglike(person: Rivals, n_tasks: int, order: int) -> Lanes:
     """The log-probability of the person's whole sequence of choices at ``person.beta``.
 
     From order 1 this also fills ``person.score``, and from order 2 ``person.hessian``.
@@ -172,40 +141,3 @@ def sequence_loglike(person: Person, n_tasks: int, order: int) -> Lanes:
         for b in range(a):
             store(hessian, b * size + a, load(hessian, a * size + b))
     return loglike
-
-
-@kernel
-def average_probabilities(
-    panel: Panel,
-    persons: Array,
-    person: Person,
-    beta: Array,
-    weights: Array,
-    probability: Array,
-    logsum: Array,
-) -> None:
-    """Add the weighted sums over tastes of each row's probability and, given room, of log-sums.
-
-    ``beta`` is (persons or 1, columns, tastes) and ``weights`` (persons or 1, tastes).
-    """
-    rivals, starts, odds, lanes = person.rivals, person.starts, person.probability, person.beta
-    for who in persons:
-        n_tasks, own = load_person(panel, who, person), beta[who if len(beta) > 1 else 0]
-        for group in range(weights.shape[1] // LANES):
-            for k in range(len(lanes)):
-                store(lanes, k, load_group(own, k, group))
-            weight = load_group(weights, who if len(weights) > 1 else 0, group)
-            for position in range(n_tasks):
-                task, rival = panel.person_starts[who] + position, starts[position]
-                odds_sum, shift, _ = task_odds(rivals, rival, starts[position + 1], lanes, odds)
-                if len(logsum):
-                    logsum[task] += total(weight * (shift + log(odds_sum)))
-                share = weight / odds_sum
-                for row in range(panel.task_starts[task], panel.task_starts[task + 1]):
-                    if row != panel.base[task]:
-                        probability[row] += total(share * load(odds, rival))
-                        rival += 1
-                    elif highest(shift) > 0:
-                        probability[row] += total(share * exp(0.0 - shift))
-                    else:
-                        probability[row] += total(share)

@@ -1,8 +1,9 @@
 """What every model shares: its two constructors, its data, and its saved form."""
 
+import copy
 import inspect
-from dataclasses import asdict, replace
 from functools import cached_property
+from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any, ClassVar, Self
 
@@ -12,20 +13,22 @@ import pandas as pd
 from smchoice import storage
 from smchoice.arrays import Array
 from smchoice.data import arrays as array_data
-from smchoice.data.census import Census
 from smchoice.data.choice_data import ChoiceData, Roles
 from smchoice.data.describe import describe
-from smchoice.data.formula import Design, Factor, Formula, capture_environment
-from smchoice.data.identification import check_magnitudes
-from smchoice.data.limits import within_memory
-from smchoice.data.membership import add_traits
-from smchoice.data.new_data import read_new
-from smchoice.data.read import read_choices
-from smchoice.data.sample import Sample, unit_weights
+from smchoice.data.formula import Formula, capture_environment
+from smchoice.data.sample import unit_weights
+from smchoice.data.study import Study
 from smchoice.data.subset import check_choices_kept, subset_rows
-from smchoice.data.table import as_frame, column
+from smchoice.data.table import as_frame
 from smchoice.errors import ChoiceDataError, KeywordError, a_few, check_keywords, check_option
 from smchoice.parallel import threads
+from smchoice.rules.base import ChoiceRule
+from smchoice.rules.logit import LogitRule
+from smchoice.specification import Specification
+from smchoice.tastes.common import CommonLikelihood
+from smchoice.utility.base import Utility
+from smchoice.utility.linear import LinearUtility
+from smchoice.utility.wtp_space import WtpSpace
 
 
 class ChoiceModel:
@@ -43,9 +46,18 @@ class ChoiceModel:
         As in `from_formula`, with an array of one value a row in place of a column's name.
     **options
         The model's own keywords.
+
+    Attributes
+    ----------
+    utility_class, rule_class : type
+        The first two of the model's three parts, which a subclass may replace with its own. The
+        third, its tastes, is what the public models differ in.
     """
 
-    _title: ClassVar[str]
+    title: ClassVar[str]
+    results_class: ClassVar[type]
+    utility_class: ClassVar[type[Utility]] = LinearUtility
+    rule_class: ClassVar[type[ChoiceRule]] = LogitRule
     # Whether tastes are shared over a person's tasks, which makes persons the likelihood's units.
     _by_person: ClassVar[bool] = False
 
@@ -146,64 +158,49 @@ class ChoiceModel:
         namespace: Any,
         options: dict[str, Any],
     ) -> None:
-        frame = frame.copy()  # Later edits to the caller's arrays must change nothing.
-        frame.index = frame.index.copy(deep=True)
-        own = inspect.signature(self._specify).parameters
-        check_keywords(options, [*own, *vars(roles), "subset", "eval_env"])
+        keywords = inspect.signature(self._read_keywords).parameters
+        own = {name: p for name, p in keywords.items() if p.kind == p.KEYWORD_ONLY}
+        shared = inspect.signature(self._make_utility).parameters
+        check_keywords(options, [*own, *shared, *vars(roles), "subset", "eval_env"])
         for name, keyword in own.items():
             if keyword.default is keyword.empty and name not in options:
                 raise KeywordError(f"{type(self).__name__} needs the keyword {name}=.")
-        if options.get("wtp_space") is not None:
-            formula.include(options["wtp_space"], frame)
-        self._also_needed = self._prepare(frame, namespace, options)
-        with within_memory(), threads():
-            data, design = read_choices(frame, roles, formula, formula.response, self._also_needed)
-            check_magnitudes(data, design.names)
-        assert formula.response is not None
-        self._adopt(text, formula.response, design, roles, data, Sample.of(data, self._by_person))
-        self._specify(**options)
+        frame = frame.copy()  # Later edits to the caller's arrays must change nothing.
+        frame.index = frame.index.copy(deep=True)
+        self._utility_options = {name: options.pop(name, None) for name in shared}
+        if self._utility_options["wtp_space"] is not None:
+            formula.include(self._utility_options["wtp_space"], frame)
+        traits = self._trait_formulas(frame, namespace, options)
+        with threads():
+            self.study = Study.learn(text, formula, traits, frame, roles, self._by_person)
+        self._utility = self._make_utility(**self._utility_options)
+        self._assemble(self._read_keywords(**options))
 
-    def _adopt(
-        self,
-        formula: str | None,
-        response: Factor,
-        design: Design,
-        roles: Roles,
-        data: ChoiceData | None,
-        sample: Sample,
-    ) -> None:
-        self.formula, self.response, self.design, self.roles = formula, response, design, roles
-        self._choices, self.sample, self.nobs = data, sample, sample.n_tasks
-        self.coefficient_names = design.names
-        self._census: Census | None = None
-        self._price: int | None = None
-        self._name_parameters(design.names)
+    def _make_utility(self, *, wtp_space: str | None = None) -> Utility:
+        """The utility, from the keywords that all models share."""
+        utility = self.utility_class(self.study.design)
+        return utility if wtp_space is None else WtpSpace(utility, wtp_space)
 
-    def _prepare(self, frame: pd.DataFrame, namespace: Any, options: dict[str, Any]) -> list[Any]:
-        """Before the data are read: which further columns the model's options need."""
-        return []
+    def _trait_formulas(
+        self, frame: pd.DataFrame, namespace: Any, options: dict[str, Any]
+    ) -> tuple[str, list[Formula]] | None:
+        """Before the data are read: the keyword for the persons' traits, and its formulas."""
+        return None
 
-    def _specify(self) -> None:
-        """Take the model's own keywords. The signature says which there are."""
+    def _read_keywords(self, *_: Any, **__: Any) -> dict[str, Any]:
+        """Check the model's own keywords, which the signature lists, against the data.
 
-    def _options(self) -> dict[str, Any]:
-        """The model's own state as plain data, for `_respecify`."""
+        The result is plain data. It is saved, so its keys never change.
+        """
         return {}
 
-    def _respecify(self, options: dict[str, Any]) -> None:
-        """Take back the saved `_options`. The data may have been removed."""
-        self._specify(**options)
-
-    def _use_wtp_space(self, price: str | None) -> None:
-        """Put ``scale`` in the place of the price coefficient."""
-        self.wtp_space = price
-        if price is not None:
-            positions = self.design.positions(price, "wtp_space=")
-            if len(positions) > 1 or self.design.names[positions[0]] != price.strip():
-                raise ChoiceDataError(f"wtp_space={price!r} must be a single numeric column.")
-            self._price = positions[0]
-            self.coefficient_names[self._price] = "scale"
-            self._name_parameters(self.coefficient_names)
+    def _assemble(self, options: dict[str, Any], rule: ChoiceRule | None = None) -> None:
+        """Put the parts together, from what `_read_keywords` gave. The data may be gone."""
+        self._options, self.specification = (
+            options,
+            Specification(self._utility, rule or self.rule_class()),
+        )
+        self._name_parameters(self.specification.names)
 
     def _name_parameters(self, names: list[str]) -> None:
         repeated = pd.Index(names)[pd.Index(names).duplicated()]
@@ -211,7 +208,7 @@ class ChoiceModel:
             raise ChoiceDataError(f"Two parameters are named {a_few(repeated)}. Rename the column.")
         # statsmodels' tools look for the names here.
         self.data = SimpleNamespace(
-            xnames=list(names), param_names=list(names), ynames=self.response.code
+            xnames=list(names), param_names=list(names), ynames=self.study.response.code
         )
 
     @property
@@ -224,19 +221,17 @@ class ChoiceModel:
         """The name of the response."""
         return self.data.ynames
 
-    @property
-    def choices(self) -> ChoiceData:
-        """The validated estimation sample."""
-        if self._choices is None:
-            raise ChoiceDataError("This needs the estimation sample, which remove_data() dropped.")
-        return self._choices
-
-    @property
-    def census(self) -> Census:
-        """What the sample showed of the variables. It takes a pass, so it waits until asked."""
-        if self._census is None:
-            self._census = Census.of(self.choices, self.design, self._also_needed)
-        return self._census
+    formula = property(attrgetter("study.formula"), doc="The formula; None for arrays.")
+    design = property(attrgetter("study.design"), doc="The columns that the formula makes.")
+    roles = property(
+        attrgetter("study.roles"), doc="The columns for the task, the person and so on."
+    )
+    sample = property(attrgetter("study.sample"), doc="The size of the estimation sample.")
+    nobs = property(attrgetter("study.sample.n_tasks"), doc="The number of tasks.")
+    choices = property(attrgetter("study.choices"), doc="The validated estimation sample.")
+    coefficient_names = property(
+        attrgetter("specification.utility.names"), doc="A person's coefficients."
+    )
 
     def describe(self) -> pd.DataFrame:
         """Count the estimation sample, to check before a fit that it was read as you meant.
@@ -258,8 +253,7 @@ class ChoiceModel:
     @property
     def endog(self) -> Array:
         """Whether each row in use was chosen, in the caller's order."""
-        data = self.choices
-        return self._in_callers_order(np.bincount(data.choices, minlength=data.n_rows) * 1.0)
+        return self._in_callers_order(self.choices.responses)
 
     @property
     def exog(self) -> Array:
@@ -274,109 +268,61 @@ class ChoiceModel:
     def _counts(self) -> Array:
         return unit_weights(self.choices, self._by_person)[1]
 
-    def _read(self, data: Any, with_response: bool = False, **arrays: Any) -> ChoiceData:
-        """New data, read as the estimation sample was; None is that sample."""
-        check_keywords(arrays, [*array_data.ARRAY_ROLES, *["membership"] * bool(self._also_needed)])
-        if data is None:
-            if arrays:
-                raise ChoiceDataError(f"{next(iter(arrays))}= describes new data. Pass them too.")
-            return self.choices
-        if self.formula is None and isinstance(data, np.ndarray | list):
-            data = array_data.exog_frame(data, self.design.variables)
-        frame = as_frame(data)
-        frame = frame.rename(columns=str) if self.formula is None else frame
-        if "membership" in arrays:
-            add_traits(frame, arrays.pop("membership"), self._also_needed)
-        named = {role: name for role, name in arrays.items() if isinstance(name, str)}
-        for role, name in named.items():
-            column(frame, name, f"{role}=")
-        unnamed = {role: values for role, values in arrays.items() if role not in named}
-        roles = array_data.add_roles(frame, replace(self.roles, **named), unnamed)
-        with within_memory(), threads():
-            return read_new(
-                frame,
-                roles,
-                self.design,
-                self.response if with_response else None,
-                self.sample.largest_set,
-                self._also_needed,
-                self.sample.tasks_restart,
-            )
+    @cached_property
+    def _common(self) -> CommonLikelihood:
+        """The model with the same coefficients for everyone, from which all tastes start."""
+        return CommonLikelihood(self.specification, self.choices)
 
-    def _notes(self) -> list[str]:
-        """What a summary should say about the data and the formula."""
-        notes = self.sample.notes()
-        for label in self.response.outside_labels or []:
-            notes.append(f"The response {label!r} is read as 'none of these', not as unanswered.")
-        if self.design.cancelled:
-            notes.append(
-                f"Left out, as it cancels within tasks: {', '.join(self.design.cancelled)}."
-            )
-        return notes
-
-    def _copy(self, **changes: Any) -> Self:
-        """A copy that shares the data, with some attributes changed."""
-        model = type(self).__new__(type(self))
-        vars(model).update(vars(self) | changes)
-        return model
+    def notes(self) -> list[str]:
+        """What a summary should say about the rule, the data and the formula."""
+        return self.specification.rule.notes() + self.study.notes()
 
     def __copy__(self) -> Self:
-        return self._copy()
+        """A model never changes, so a copy shares all that it holds, the user's functions too."""
+        model = type(self).__new__(type(self))
+        vars(model).update(vars(self))
+        return model
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return self._copy()
+        return copy.copy(self)
 
-    def _with_data(self, data: ChoiceData | None) -> Self:
-        """The same specification on other rows of the same design, or on none."""
-        sample = self.sample if data is None else Sample.of(data, self._by_person)
-        census = self.census if data is None else self._census
-        model = self._copy(_choices=data, sample=sample, nobs=sample.n_tasks, _census=census)
+    def with_data(self, data: ChoiceData | None) -> Self:
+        """The same model on other rows of the same design, or on none."""
+        model = copy.copy(self)
+        model.study = self.study.with_data(data)
         for name in vars(self):
             if isinstance(getattr(type(self), name, None), cached_property):
                 delattr(model, name)
         return model
 
-    @property
-    def _public_name(self) -> str:
-        return next(c.__name__ for c in type(self).__mro__ if c.__module__.startswith("smchoice."))
-
-    def _state(self) -> dict[str, Any]:
+    def state(self) -> dict[str, Any]:
+        """The model as plain data and records, for saving."""
+        is_ours = type(self).__module__.startswith("smchoice.")
+        attributes = {
+            k: v
+            for k, v in vars(self).items()
+            if not (is_ours or isinstance(getattr(type(self), k, None), cached_property))
+            and storage.is_plain(v)
+        }
         return {
-            "formula": self.formula,
-            "response": self.response.state(),
-            "design": self.design.state(),
-            "roles": asdict(self.roles),
-            "data": None if self._choices is None else self._choices.state(),
-            "sample": asdict(self.sample),
-            "also_needed": self._also_needed,
-            "census": asdict(self.census) if self._choices is None else None,
-            "options": self._options(),
+            "study": self.study,
+            "utility": self._utility_options,
+            "options": self._options,
+            "attributes": attributes,
         }
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return storage.reduce(self._public_name, self._state())
+        return storage.reduce(type(self), self.state())
 
     @classmethod
-    def _restore(cls, state: dict[str, Any]) -> Any:
+    def restore(cls, state: dict[str, Any]) -> Any:
         """The model, or its results, from the saved state. No formula is evaluated."""
         model = cls.__new__(cls)
-        model._also_needed = state["also_needed"]
-        model._adopt(
-            state["formula"],
-            Factor(**state["response"]),
-            Design.from_state(state["design"]),
-            Roles(**state["roles"]),
-            state["data"] and ChoiceData.from_state(state["data"]),
-            Sample(**state["sample"]),
-        )
-        if not state["data"]:
-            traits = state["also_needed"]
-            model._census = Census(**state.get("census") or asdict(Census(traits, traits, {}, [])))
-        model._respecify(state["options"])
-        return model._restore_results(state["fit"]) if "fit" in state else model
-
-    def _restore_results(self, state: dict[str, Any]) -> Any:
-        raise NotImplementedError
+        vars(model).update(state["attributes"])  # Those of a user's subclass.
+        model.study, model._utility_options = state["study"], state["utility"]
+        model._utility = model._make_utility(**model._utility_options)
+        model._assemble(state["options"])
+        return cls.results_class(model, **state["results"]) if "results" in state else model
 
     def _vector(self, params: Any, keyword: str = "params") -> Array:
         """Parameters as an array. A Series or a dict is matched by name."""

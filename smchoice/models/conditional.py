@@ -5,15 +5,10 @@ from typing import Any
 import pandas as pd
 
 from smchoice.analysis.iia import hausman_mcfadden
-from smchoice.analysis.tastes import CommonTastes
-from smchoice.arrays import Array
 from smchoice.errors import ChoiceDataError, as_list
-from smchoice.estimation import wtp_space
-from smchoice.estimation.likelihood import Evaluation
-from smchoice.estimation.logit import fit_logit, logit_likelihood, starting_logit
-from smchoice.estimation.optimiser import Search, maximise
-from smchoice.models.likelihood import LikelihoodModel, Solution
+from smchoice.models.likelihood import LikelihoodModel
 from smchoice.results.likelihood import LikelihoodResults
+from smchoice.rules.logit import LogitRule
 
 
 class ConditionalLogitResults(LikelihoodResults):
@@ -36,14 +31,20 @@ class ConditionalLogitResults(LikelihoodResults):
         Series
             ``statistic``, ``df``, ``pvalue`` and ``distribution``.
         """
-        if self.model.roles.weights is not None or len(self._fit.constraints[1]):
+        is_logit = type(self.model.specification.rule) is LogitRule
+        if (
+            not is_logit
+            or self.model.roles.weights is not None
+            or len(self.estimation.constraints[1])
+        ):
             raise ChoiceDataError(
-                "The Hausman-McFadden test needs the efficient estimates, so a fit without "
+                "The Hausman-McFadden test needs the efficient estimates, so a logit without "
                 "sampling weights or constraints."
             )
         drop = as_list("drop=", drop)
-        data, names = self.model.choices, self.model.design.names
-        return hausman_mcfadden(data, names, drop, self.cov_type, self._fit.clusters)
+        specification, names = self.model.specification, self.model.exog_names
+        data = specification.linearised(self.model.choices, self.estimation.params)
+        return hausman_mcfadden(data, names, drop, self.cov_type, self.estimation.clusters)
 
 
 class ConditionalLogit(LikelihoodModel):
@@ -71,31 +72,5 @@ class ConditionalLogit(LikelihoodModel):
     >>> print(model.fit().summary())
     """
 
-    _title = "Conditional Logit"
+    title = "Conditional Logit"
     results_class = ConditionalLogitResults
-
-    def _specify(self, *, wtp_space: str | None = None) -> None:
-        self._use_wtp_space(wtp_space)
-
-    def _options(self) -> dict[str, Any]:
-        return {"wtp_space": self.wtp_space}
-
-    def _evaluate(self, params: Array, order: int) -> Evaluation:
-        beta = wtp_space.to_preference_space(params, self._price)
-        at = logit_likelihood(self.choices, self._weights, beta, order)
-        return at if self._price is None else wtp_space.chain_rule(at, params, self._price, order)
-
-    @property
-    def _scales(self) -> Array:
-        return self._coefficient_scales
-
-    def _solve(self, search: Search) -> Solution:
-        if self._price is None:
-            return Solution(self, fit_logit(self.choices, self.design.names, self._weights, search))
-        implied = wtp_space.in_preference_space(search.space, self._price)
-        beta = starting_logit(self.choices, self.design.names, implied).params
-        start = wtp_space.to_wtp_space(beta, self._price) if search.start is None else search.start
-        return Solution(self, maximise(self._evaluate, start, search))
-
-    def _at(self, params: Array) -> CommonTastes:
-        return CommonTastes(params, price=self._price)

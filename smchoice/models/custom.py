@@ -10,21 +10,19 @@ import pandas as pd
 
 from smchoice.arrays import Array
 from smchoice.errors import ChoiceDataError, check_option
-from smchoice.estimation.conclusion import conclude, fit_from_state
+from smchoice.estimation.conclusion import Fit, conclude
 from smchoice.estimation.constraints import Space
 from smchoice.estimation.likelihood import HESSIAN, SCORE, VALUE, Evaluation
+from smchoice.estimation.maximised import Maximised
 from smchoice.estimation.optimiser import Optimum, Search, maximise
 from smchoice.parallel import threads
 from smchoice.results.estimates import Estimates
-from smchoice.results.saving import Saved
 
 
 class CustomLikelihood:
     """A user's function of the parameters, with numerical derivatives."""
 
-    _title = "Maximum Likelihood"
-    endog_names = "y"
-    _public_name = "maximize_likelihood"
+    title, endog_names, study = "Maximum Likelihood", "y", None
 
     def __init__(
         self, names: list[str], is_named: bool, nobs: float, function: Callable[[Any], Any] | None
@@ -32,14 +30,25 @@ class CustomLikelihood:
         self.exog_names, self._is_named, self.nobs, self._function = names, is_named, nobs, function
         self.data = SimpleNamespace(param_names=names)
         self._counts = np.ones(1 if np.isnan(nobs) else int(nobs))
-        self._floors, self._scales = np.full(len(names), -np.inf), np.ones(len(names))
+        self.floors, self._scales = np.full(len(names), -np.inf), np.ones(len(names))
 
-    def _state(self) -> dict[str, Any]:
+    def state(self) -> dict[str, Any]:
         """All but the function, which is code."""
         return {"names": self.exog_names, "is_named": self._is_named, "nobs": self.nobs}
 
-    def _with_data(self, data: None) -> "CustomLikelihood":
-        return CustomLikelihood(**self._state(), function=None)
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> "CustomResults":
+        """Results from their saved state."""
+        results = state.pop("results")
+        return CustomResults(cls(**state, function=None), **results)
+
+    def with_data(self, data: None) -> "CustomLikelihood":
+        """The same without the function."""
+        return CustomLikelihood(**self.state(), function=None)
+
+    def maximised(self, fit: Fit) -> Maximised:
+        """A fit, together with its likelihood."""
+        return Maximised(fit, self._evaluate, self._scales, self.floors, self._counts, self._refit)
 
     def loglikeobs(self, params: Any) -> Array:
         """The function's values. A search may stray where it has none."""
@@ -79,11 +88,11 @@ class CustomLikelihood:
         for k, unit in enumerate(np.eye(len(params))):
             for _ in range(8):
                 up, down = (self.loglike(params + side * steps[k] * unit) for side in (1, -1))
-                bend = abs(up + down - 2 * centre)
+                curvature = abs(up + down - 2 * centre)
                 if up == down == centre and steps[k] > abs(params[k]) / 100 > 0:
                     break  # It has no effect here, as a scale has none on utilities of zero.
                 # Where the function is straight, its slope bounds the step instead.
-                excess = np.nan_to_num(max(np.sqrt(bend / wanted), abs(up - down)), nan=100)
+                excess = np.nan_to_num(max(np.sqrt(curvature / wanted), abs(up - down)), nan=100)
                 steps[k] /= np.clip(excess, 0.01, 100)
                 if 0.3 < excess < 3:
                     break
@@ -110,15 +119,12 @@ class CustomLikelihood:
     def _refit(self, start: Array, space: Space) -> Optimum:
         return maximise(self._evaluate, start, Search(space), tolerance=1e-5)
 
-    def _check_true_likelihood(self, what: str) -> None:
+    def check_true_likelihood(self, what: str) -> None:
         """Nothing to check: there are no sampling weights."""
 
 
-class CustomResults(Saved, Estimates):
+class CustomResults(Estimates):
     """The results of `maximize_likelihood`. They are saved without your function."""
-
-    def _state(self) -> dict[str, Any]:
-        return dict(vars(self._fit))
 
     def conf_int(self, alpha: float = 0.05, method: str = "wald") -> pd.DataFrame:
         """Confidence intervals, by ``method`` "wald" or "profile", as for the models."""
@@ -186,12 +192,3 @@ def maximize_likelihood(
     fit = conclude(optimum, search, model.exog_names, cov_type, model._counts)
     fit.warn()
     return CustomResults(model, fit)
-
-
-def _restore(state: dict[str, Any]) -> CustomResults:
-    fit = fit_from_state(state.pop("fit"))
-    return CustomResults(CustomLikelihood(**state, function=None), fit)
-
-
-# Saved results name their maker, and `storage.restore` asks it to rebuild them.
-maximize_likelihood._restore = _restore  # type: ignore[attr-defined]

@@ -1,30 +1,239 @@
 """The mixed logit by Markov chain Monte Carlo."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from smchoice.arrays import Array
-from smchoice.data.choice_data import ChoiceData
-from smchoice.errors import ChoiceDataError, a_few, check_count, warn
-from smchoice.estimation.covariance import invert
-from smchoice.estimation.logit import fit_logit
-from smchoice.estimation.priors import InverseWishart
+from smchoice.analysis import random_coefficients
+from smchoice.analysis.posterior import PosteriorDistribution
+from smchoice.errors import (
+    ChoiceDataError,
+    a_few,
+    as_list,
+    check_alpha,
+    check_count,
+    check_option,
+    warn,
+)
 from smchoice.kernels.lanes import LANES
-from smchoice.mixing.mcmc.chains import FIRST_LOOK, MAX_CELLS, Posterior, run_chains
-from smchoice.mixing.mcmc.layout import Layout
-from smchoice.mixing.mcmc.prior import Prior
-from smchoice.mixing.mcmc.sampler import Sampler
-from smchoice.mixing.parameters import Mixing
-from smchoice.mixing.simulation import blocks_of, panel_of
+from smchoice.kernels.person import blocks_of
 from smchoice.models.base import ChoiceModel
 from smchoice.parallel import threads
-from smchoice.results.hierarchical import HierarchicalResults
+from smchoice.report.traces import traces
+from smchoice.results.population import PopulationResults
+from smchoice.tastes.bayes.chains import (
+    ESS_ABOVE,
+    FIRST_LOOK,
+    MAX_CELLS,
+    RHAT_BELOW,
+    Posterior,
+    run_chains,
+    scattered_starts,
+)
+from smchoice.tastes.bayes.inverse_wishart import InverseWishart
+from smchoice.tastes.bayes.parameters import PopulationParameters
+from smchoice.tastes.bayes.population import ESTIMATE_DRAWS, PosteriorPopulation
+from smchoice.tastes.bayes.prior import Prior
+from smchoice.tastes.bayes.sampler import Sampler
+from smchoice.tastes.common import CommonLikelihood
+from smchoice.tastes.continuous.description import describe
+from smchoice.tastes.continuous.parameters import Mixing
 
 KINDS = ("normal", "lognormal", "neg_lognormal")
 MAX_CHAINS, MAX_DRAWS, MAX_BLOCKS = 1024, 1_000_000, 64
+
+
+class HierarchicalResults(PopulationResults):
+    """The posterior of `HierarchicalLogit`.
+
+    The parameters are the means, under the columns' names, then ``sd.<column>``. For a lognormal
+    coefficient they describe the underlying normal.
+
+    Attributes
+    ----------
+    params, bse : Series
+        Posterior means and standard deviations.
+    rhat, ess : Series
+        Rank-normalised split R-hat, and the bulk effective sample size.
+    converged : bool
+        Whether every R-hat is under 1.01 and every effective sample size over 400.
+    nobs, n_persons : int
+        The numbers of tasks and of persons, frequency weights included.
+    chains, n_samples, n_warmup : int
+        The number of chains, and the draws that each kept and discarded.
+    """
+
+    def __init__(self, model: Any, posterior: Posterior):
+        self.model, self._posterior = model, posterior
+        self._names = pd.Index(model.exog_names)
+        self._draws = model.layout.means_and_sds(posterior.draws)
+        self.nobs, self.n_persons = model.nobs, model.sample.n_persons
+        self.chains, self.n_samples, _ = posterior.draws.shape
+        self.n_warmup, self.converged = posterior.n_warmup, bool(posterior.has_mixed.all())
+
+    def _state(self) -> dict[str, Any]:
+        return {"posterior": self._posterior}
+
+    def remove_data(self) -> None:
+        """Drop the estimation sample and the persons' draws. The population's draws remain."""
+        super().remove_data()
+        self._posterior = replace(self._posterior, person_draws=None)
+        vars(self).pop("_predictive", None)
+
+    @property
+    def draws(self) -> pd.DataFrame:
+        """The parameters' draws, indexed by chain and draw."""
+        index = pd.MultiIndex.from_product(
+            [range(self.chains), range(self.n_samples)], names=["chain", "draw"]
+        )
+        return pd.DataFrame(np.concatenate(self._draws), index, self._names)
+
+    @property
+    def params(self) -> pd.Series:
+        """The posterior means."""
+        return self.draws.mean()
+
+    @property
+    def bse(self) -> pd.Series:
+        """The posterior standard deviations."""
+        return self.draws.std()
+
+    @property
+    def rhat(self) -> pd.Series:
+        """How much the chains disagree; 1 is not at all."""
+        return pd.Series(self._posterior.rhat, self._names, name="r_hat", copy=True)
+
+    @property
+    def ess(self) -> pd.Series:
+        """How many independent draws would tell as much as those of all chains."""
+        return pd.Series(self._posterior.ess, self._names, name="ess", copy=True)
+
+    def cov_params(self) -> pd.DataFrame:
+        """The posterior covariance of the parameters."""
+        return self.draws.cov()
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Equal-tailed credible intervals: lower limits in column 0, upper limits in column 1."""
+        check_alpha(alpha)
+        return self.draws.quantile([alpha / 2, 1 - alpha / 2]).T.set_axis([0, 1], axis=1)
+
+    @property
+    def cov_re(self) -> pd.DataFrame:
+        """The posterior mean of the covariance of the random coefficients' underlying normals."""
+        names, central = self.model.mixing.random_names, self._predictive.central
+        return pd.DataFrame(self.model.mixing.covariance(central.params), names, names)
+
+    def random_summary(self) -> pd.DataFrame:
+        """The distribution of each random coefficient, on the coefficient's own scale.
+
+        Returns
+        -------
+        DataFrame
+            A row for each, with posterior means of ``mean``, ``median``, ``sd``, ``share_positive``
+            and ``corr.<name>``. Each is followed by its posterior sd, such as ``sd_se``.
+        """
+        mixing, draws = self.model.mixing, self._predictive.parameter_draws(ESTIMATE_DRAWS)
+        values = np.array([describe(mixing, params) for params in draws])
+        return random_coefficients.with_errors(mixing, values.mean(axis=0), values.std(axis=0))
+
+    @cached_property
+    def _predictive(self) -> PosteriorPopulation:
+        return PosteriorPopulation(
+            self.model.specification, self.model.layout, self._posterior, self.model.study.data
+        )
+
+    def _inference(self) -> PosteriorDistribution:
+        return PosteriorDistribution(self._predictive)
+
+    def _log_signs(self) -> dict[str, int]:
+        return random_coefficients.log_signs(self.model.mixing)
+
+    def to_arviz(self) -> Any:
+        """The draws for ArviZ, with a variable for each parameter. Needs the extra ``arviz``."""
+        try:
+            import arviz
+        except ImportError as error:
+            raise ImportError(
+                "to_arviz() needs ArviZ. Install it with: pip install arviz"
+            ) from error
+        posterior = dict(zip(self._names, np.moveaxis(self._draws, 2, 0).copy(), strict=True))
+        if arviz.__version__.startswith("0."):
+            return arviz.from_dict(posterior=posterior)
+        # From 1.0 the draws are a tree, in which "/" divides a path; this is the division slash.
+        posterior = {name.replace("/", "\u2215"): draws for name, draws in posterior.items()}
+        return arviz.from_dict({"posterior": posterior})
+
+    def plot_trace(self, names: str | Sequence[str] | None = None, *, ax: Any = None) -> Any:
+        """Draw the chains. Those that have mixed overlap in a band with no trend.
+
+        Parameters
+        ----------
+        names : str or list of str, optional
+            The parameters to show; the default is all.
+        ax : Axes or array of Axes, optional
+            One for each of them.
+
+        Returns
+        -------
+        Figure
+        """
+        shown = as_list("names=", self._names if names is None else names)
+        for name in shown or [None]:
+            check_option("parameter", name, self._names)
+        positions = self._names.get_indexer(shown)
+        return traces(self._draws[..., positions], shown, self._posterior.rhat[positions], ax)
+
+    def problems(self) -> list[str]:
+        """What is wrong with the chains; ``fit`` warns of the same."""
+        if self.converged:
+            return []
+        return [
+            f"The chains have not mixed for {a_few(self._names[~self._posterior.has_mixed])}: the "
+            f"largest R-hat is {self.rhat.max():.3f} (it should be under {RHAT_BELOW}) and the "
+            f"smallest effective sample size {self.ess.min():.0f} (over {ESS_ABOVE}) after "
+            f"{self.n_samples:,} draws a chain. Look at plot_trace(); raise n_samples and "
+            "n_warmup, or make fewer coefficients random."
+        ]
+
+    def _parameter_table(self, alpha: float) -> pd.DataFrame:
+        limits = self.conf_int(alpha)
+        return pd.DataFrame(
+            {
+                "mean": self.params,
+                "sd": self.bse,
+                f"[{alpha / 2:g}": limits[0],
+                f"{1 - alpha / 2:g}]": limits[1],
+                "r_hat": self.rhat,
+                "ess": self.ess.fillna(0).astype(int),
+            }
+        )
+
+    def _facts(self) -> list[tuple[str, str]]:
+        return [
+            ("Method", "MCMC"),
+            *self.model.sample.facts(),
+            ("Prior", "half-t" if self.model.prior is None else "inverse Wishart"),
+            ("Chains", str(self.chains)),
+            ("Draws a Chain", f"{self.n_samples:,}"),
+            ("Warm-up", f"{self.n_warmup:,}"),
+            ("Converged", str(self.converged)),
+        ]
+
+    def _further_tables(self, alpha: float) -> list[pd.DataFrame]:
+        return random_coefficients.for_summary(self.model.mixing, self.random_summary)
+
+    def _notes(self) -> list[str]:
+        return (
+            self.problems() + random_coefficients.meanings(self.model.mixing) + self.model.notes()
+        )
+
+    def __repr__(self) -> str:
+        size = f"{self.chains} chains of {self.n_samples:,} draws"
+        return f"<{self.model.title} results, {size}; see summary()>"
 
 
 class HierarchicalLogit(ChoiceModel):
@@ -55,44 +264,34 @@ class HierarchicalLogit(ChoiceModel):
     >>> model.fit().conditional_intervals()
     """
 
-    _title = "Hierarchical Logit"
+    title = "Hierarchical Logit"
+    results_class = HierarchicalResults
     _by_person = True
 
-    def _specify(
+    def _read_keywords(
         self, *, random: Any = None, correlated: Any = True, prior: InverseWishart | None = None
-    ) -> None:
+    ) -> dict[str, Any]:
         if self.roles.weights is not None:
             raise ChoiceDataError(
                 f"weights={self.roles.weights!r}: sampling weights have no place in a posterior, "
                 "and would make its intervals wrong. Use MixedLogit; or, for counts of identical "
                 "persons, freq_weights=."
             )
-        names = self.coefficient_names
-        self.mixing = Mixing.parse(
-            names, self.design.positions, _checked(random, names), correlated
+        utility = self._utility
+        mixing = Mixing.parse(
+            utility.names, utility.positions, _checked(random, utility.names), correlated
         )
-        self.layout = Layout(self.mixing)
         if not isinstance(prior, InverseWishart | None):
             raise ChoiceDataError(f"prior={prior!r} must be None or smchoice.InverseWishart(...).")
-        self.prior = prior and InverseWishart(
-            *prior.resolve(self.mixing.random_names), prior.mean_precision
-        )
+        prior = prior and InverseWishart(*prior.resolve(mixing.random_names), prior.mean_precision)
+        return mixing.keywords() | {"prior": prior}
+
+    def _assemble(self, options: dict[str, Any], rule: Any = None) -> None:
+        super()._assemble(options)
+        names, positions = self.specification.names, self._utility.positions
+        self.mixing = Mixing.parse(names, positions, options["random"], options["correlated"])
+        self.layout, self.prior = PopulationParameters(self.mixing), options["prior"]
         self._name_parameters(names + [f"sd.{name}" for name in self.mixing.random_names])
-
-    def _options(self) -> dict[str, Any]:
-        names = self.mixing.names
-        return {
-            "random": {names[k]: family for k, family in self.mixing.random.items()},
-            "correlated": [names[k] for k in self.mixing.correlated],
-            "prior": self.prior and vars(self.prior),
-        }
-
-    def _respecify(self, options: dict[str, Any]) -> None:
-        prior = options["prior"] and InverseWishart(**options["prior"])
-        self._specify(**options | {"prior": prior})
-
-    def _restore_results(self, state: dict[str, Any]) -> HierarchicalResults:
-        return HierarchicalResults(self, Posterior(**state))
 
     def fit(
         self,
@@ -143,15 +342,22 @@ class HierarchicalLogit(ChoiceModel):
                 data.take_persons(np.repeat(np.arange(len(counts)), counts)), counts=None
             )
         with threads(n_jobs):
-            n_blocks = min(len(blocks_of(data, 0)), MAX_BLOCKS)
-            blocks = np.array_split(np.arange(data.n_persons), n_blocks)
-            prior, panel = Prior.of(self.prior, self.layout, data), panel_of(data)
-            starts = self._starts(data, n_groups * LANES, rng).reshape(n_groups, LANES, -1)
+            panel, common = (
+                self.specification.panel(data),
+                CommonLikelihood(self.specification, data),
+            )
+            blocks = np.array_split(
+                np.arange(data.n_persons), min(len(blocks_of(panel, 0)), MAX_BLOCKS)
+            )
+            starts = scattered_starts(self.layout, common, n_groups * LANES, rng).reshape(
+                n_groups, LANES, -1
+            )
+            prior = Prior.of(self.prior, self.layout, common.linearised)
             samplers = [Sampler(panel, blocks, prior, start, rng) for start in starts]
             first_copies = (np.cumsum(counts) - counts)[counts > 0]
             posterior = run_chains(samplers, chains, first_copies, n_samples, n_warmup, bool(disp))
-        results = HierarchicalResults(self._copy(), posterior)
-        for problem in results._problems():
+        results = self.results_class(self, posterior)
+        for problem in results.problems():
             warn(problem)
         return results
 
@@ -171,19 +377,6 @@ class HierarchicalLogit(ChoiceModel):
                     f"{what} is {cells:,}, and the limit is {MAX_CELLS:,}. Make it smaller, or "
                     "use MixedLogit."
                 )
-
-    def _starts(self, data: ChoiceData, n_chains: int, rng: np.random.Generator) -> Array:
-        """Starting values scattered around the conditional logit's, so that R-hat can tell."""
-        layout, optimum = self.layout, fit_logit(data, self.design.names)
-        cov = invert(-optimum.evaluation.hessian, np.diag(1 / data.scales)).matrix
-        usual = self.mixing.start(optimum.params, np.sqrt(np.diag(cov)), data.scales)
-        starts = np.tile(usual, (n_chains, 1))
-        unit = np.outer(data.scales, data.scales)
-        scatter = 3 * np.linalg.cholesky(cov * unit) / data.scales[:, None]
-        noise = rng.standard_normal((n_chains, layout.size))
-        starts[:, : layout.size] += np.where(layout.signs, 0.2 * noise, noise @ scatter.T)
-        starts[:, layout.diagonal] *= 2 ** rng.uniform(-1, 1, (n_chains, len(layout.random)))
-        return starts
 
 
 def _checked(random: Any, names: list[str]) -> Iterable[Any]:

@@ -3,28 +3,133 @@
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 
-from smchoice.analysis.classes import ClassTastes
+from smchoice.analysis.uncertainty import depends_on, normal_table
 from smchoice.arrays import Array
-from smchoice.data.choice_data import ChoiceData
 from smchoice.data.formula import Formula
-from smchoice.data.membership import Membership, parse_membership
+from smchoice.data.traits import parse_traits
 from smchoice.errors import ChoiceDataError, IdentificationError, check_count
-from smchoice.estimation import class_faults
-from smchoice.estimation.constraints import Space
-from smchoice.estimation.latent_class import ClassLikelihood, Layout
 from smchoice.estimation.likelihood import Evaluation
-from smchoice.estimation.logit import starting_logit
-from smchoice.estimation.optimiser import Optimum, Search
+from smchoice.estimation.optimiser import Search
 from smchoice.models.likelihood import LikelihoodModel, Solution
-from smchoice.results.latent_class import LatentClassResults
+from smchoice.report.classes import draw_profiles
+from smchoice.results.likelihood import LikelihoodResults
+from smchoice.tastes.classes import checks
+from smchoice.tastes.classes.checks import n_best
+from smchoice.tastes.classes.likelihood import ClassLikelihood, ClassParameters
+from smchoice.tastes.classes.population import ClassPopulation
 
 MAX_CLASSES = 30
 MAX_PARAMETERS = 400
+
+
+class LatentClassResults(LikelihoodResults):
+    """The results of a `LatentClassLogit`: those of every likelihood model, and the classes."""
+
+    @property
+    def _classes(self) -> pd.Index:
+        return pd.Index(self.model.class_names, name="class")
+
+    @property
+    def class_shares(self) -> pd.Series:
+        """Each class's share: the mean over persons of its probability, before their choices."""
+        return pd.Series(self.estimation.extras["shares"], self._classes, name="share", copy=True)
+
+    def class_summary(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The class shares, with ``se``, ``lower`` and ``upper`` by the delta method.
+
+        With membership variables, the sample's values of them are taken as given.
+        """
+        slopes, cov = self.estimation.extras["share_slopes"], self.estimation.cov
+        is_used = slopes.any(axis=0)
+        slopes, cov = slopes[:, is_used], cov[np.ix_(is_used, is_used)]
+        se = np.sqrt(np.einsum("cp,pq,cq->c", slopes, cov, slopes).clip(0))
+        shares, fit = self.estimation.extras["shares"], self.estimation
+        is_unknown = depends_on(
+            lambda p: shares + fit.extras["share_slopes"] @ (p - fit.params),
+            fit,
+            0.1,
+        )
+        table = normal_table(shares, np.where(is_unknown, np.nan, se), alpha, True, self._reference)
+        return table.set_axis(self._classes)
+
+    def _by_class(self, values: pd.Series) -> pd.DataFrame:
+        beta, _ = self.model.layout.split(values.to_numpy())
+        return pd.DataFrame(beta.T, self.model.coefficient_names, self._classes, copy=True)
+
+    @property
+    def class_params(self) -> pd.DataFrame:
+        """The coefficients, with a column for each class."""
+        return self._by_class(self.params)
+
+    def class_probabilities(self, data: Any = None, conditional: bool = True) -> pd.DataFrame:
+        """Each person's probability of belonging to each class.
+
+        Parameters
+        ----------
+        data : DataFrame, optional
+            Other persons' data, to use without refitting.
+        conditional : bool
+            Take the person's choices into account. False uses the membership variables alone,
+            and needs no response column.
+
+        Returns
+        -------
+        DataFrame
+            A row for each person and a column for each class.
+        """
+        choices = self.model.study.read(data, conditional)
+
+        def probabilities(population: Any) -> Any:
+            if conditional:
+                return population.conditional(choices, np.arange(choices.n_persons)).weights
+            return population.tastes(choices).weights
+
+        weights = np.broadcast_to(
+            self._inference().value(probabilities, 1.0), (choices.n_persons, len(self._classes))
+        )
+        return pd.DataFrame(weights, choices.person_ids, self._classes, copy=True)
+
+    @property
+    def start_loglikes(self) -> pd.Series:
+        """The log-likelihood at which each start ended."""
+        return pd.Series(
+            self.estimation.extras["start_loglikes"], name="llf", copy=True
+        ).rename_axis("start")
+
+    @property
+    def n_starts(self) -> int:
+        """The number of starts."""
+        return len(self.start_loglikes)
+
+    @property
+    def n_best(self) -> int:
+        """How many starts reached this maximum."""
+        return n_best(self.estimation.extras["start_loglikes"])
+
+    def plot_classes(self, *, alpha: float = 0.05, ax: Any = None) -> Any:
+        """Draw each class's coefficients with their intervals, and return the figure.
+
+        Parameters
+        ----------
+        alpha : float
+            0.05 gives 95% intervals.
+        ax : Axes, optional
+        """
+        margins = self._by_class(self.conf_int(alpha)[1] - self.params)
+        return draw_profiles(self.class_params, margins, self.class_shares, alpha, ax)
+
+    def _facts(self) -> list[tuple[str, str]]:
+        facts = super()._facts()
+        starts = ("Starts at Maximum", f"{self.n_best:,} of {self.n_starts:,}")
+        return [*facts[:3], ("No. Classes", str(self.model.n_classes)), starts, *facts[3:]]
+
+    def _further_tables(self, alpha: float) -> list[pd.DataFrame]:
+        header = ["share", "std err", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+        return [self.class_summary(alpha).set_axis(header, axis=1)]
 
 
 class LatentClassLogit(LikelihoodModel):
@@ -61,130 +166,106 @@ class LatentClassLogit(LikelihoodModel):
     >>> model.fit().class_shares
     """
 
-    _title = "Latent Class Logit"
+    title = "Latent Class Logit"
     _by_person = True
     results_class = LatentClassResults
 
-    def _prepare(self, frame: pd.DataFrame, namespace: Any, options: dict[str, Any]) -> list[Any]:
-        options["membership"] = parse_membership(options.get("membership"), frame, namespace)
-        return options["membership"].variables
+    def _trait_formulas(
+        self, frame: pd.DataFrame, namespace: Any, options: dict[str, Any]
+    ) -> tuple[str, list[Formula]]:
+        return "membership", [
+            parse_traits(options.get("membership"), "membership", frame, namespace)
+        ]
 
-    def _specify(self, *, n_classes: int, membership: Formula | None = None) -> None:  # type: ignore[override]
-        assert membership is not None
-        self._use_classes(n_classes, Membership.learn(membership, self.choices))
+    def _read_keywords(self, *, n_classes: int, membership: Any = None) -> dict[str, Any]:
+        return {"n_classes": check_count("n_classes", n_classes, 1, MAX_CLASSES)}
 
-    def _use_classes(self, n_classes: int, membership: Membership) -> None:
-        self.n_classes = check_count("n_classes", n_classes, 1, MAX_CLASSES)
+    def _assemble(self, options: dict[str, Any], rule: Any = None) -> None:
+        super()._assemble(options)
+        self.n_classes = n_classes = options["n_classes"]
         if self.n_classes > self.sample.n_persons:
             raise IdentificationError(
                 f"n_classes={n_classes} is more than the number of persons, "
                 f"{self.sample.n_persons}. Check person=, or use fewer classes."
             )
-        self._membership, traits = membership, membership.design.names
-        self._layout = Layout(self.n_classes, len(self.design.names), len(traits))
-        if len(self._layout.owner) > MAX_PARAMETERS:
+        assert self.study.traits is not None
+        (self._membership,), coefficients = self.study.traits.designs, self.specification.names
+        traits = self._membership.names
+        self.layout = ClassParameters(self.n_classes, len(coefficients), len(traits))
+        if len(self.layout.owner) > MAX_PARAMETERS:
             raise ChoiceDataError(
-                f"The model would have {len(self._layout.owner):,} parameters; the limit is "
+                f"The model would have {len(self.layout.owner):,} parameters; the limit is "
                 f"{MAX_PARAMETERS}. Use fewer classes or fewer variables."
             )
         self.class_names = classes = [f"class{c + 1}" for c in range(self.n_classes)]
         self._name_parameters(
-            [f"{c}.{name}" for c in classes for name in self.design.names]
+            [f"{c}.{name}" for c in classes for name in coefficients]
             + [f"membership.{c}.{name}" for c in classes[1:] for name in traits]
         )
 
-    def _options(self) -> dict[str, Any]:
-        return {"n_classes": self.n_classes, "membership": self._membership.state()}
-
-    def _respecify(self, options: dict[str, Any]) -> None:
-        self._use_classes(options["n_classes"], Membership.from_state(options["membership"]))
-
-    def _with_data(self, data: ChoiceData | None) -> Self:
-        model = super()._with_data(data)
-        if data is None:
-            model._membership = Membership(self._membership.design, self._membership.scales)
-        return model
-
-    def _terms(self) -> dict[str, list[int]]:
+    def terms(self) -> dict[str, list[int]]:
         terms = {
-            f"{c}.{term.name}": [f"{c}.{column}" for column in term.columns]
+            f"{c}.{term}": [f"{c}.{name}" for name in names]
             for c in self.class_names
-            for term in self.design.terms
+            for term, names in self._by_term(self.specification.names).items()
         }
         # A trait matters if it shifts the odds of any class, so it gets one test.
-        for term in self._membership.design.terms if self.n_classes > 1 else []:
+        for term in self._membership.terms if self.n_classes > 1 else []:
             terms[f"membership.{term.name}"] = [
                 f"membership.{c}.{column}" for c in self.class_names[1:] for column in term.columns
             ]
         return {term: list(map(self.exog_names.index, names)) for term, names in terms.items()}
 
-    def _term_of(self, group: str) -> str:
+    def term_of(self, group: str) -> str:
         return group if group.startswith("membership.") else group.split(".", 1)[1]
 
     @cached_property
-    def _traits_seen(self) -> WeakKeyDictionary[ChoiceData, Array]:
-        return WeakKeyDictionary()
-
-    def _traits(self, data: ChoiceData) -> Array:
-        """The membership variables. An interval asks for the same data's many times over."""
-        if not self._membership.design.variables:
-            return np.ones((1, 1))
-        if data not in self._traits_seen:
-            is_sample = self._choices is not None and data.frame is self._choices.frame
-            self._traits_seen[data] = self._membership.traits(data, is_sample)
-        return self._traits_seen[data]
-
-    @cached_property
     def _likelihood(self) -> ClassLikelihood:
-        traits = self._membership.traits(self.choices, is_sample=True)
-        return ClassLikelihood(self._layout, self.choices, traits, self._weights)
+        return ClassLikelihood(self.layout, self.specification, self.choices, self._weights)
 
     def _evaluate(self, params: Array, order: int) -> Evaluation:
         return self._likelihood(params, order)
 
     @property
     def _scales(self) -> Array:
-        tastes = np.tile(self.choices.scales, self.n_classes)
-        return np.append(tastes, np.tile(self._membership.scales, self.n_classes - 1))
-
-    def _check_classes(self, space: Space) -> Optimum:
-        """Refuse a class that its constraints leave without a maximum. Returns a common logit."""
-        layout, traits = self._layout, self._likelihood.traits[self._weights > 0]
-        is_taste = np.arange(self.nparams) < layout.n_tastes
-        logits = []
-        for c in range(self.n_classes if len(space.values) else min(self.n_classes, 2)):
-            if c == 0 or len(space.values):
-                own = space.implied(np.flatnonzero(is_taste & (layout.owner == c)))
-                logits.append(starting_logit(self.choices, self.design.names, own))
-            if c > 0:
-                own = space.implied(np.flatnonzero(~is_taste & (layout.owner == c)))
-                allowed = Space.free(self._membership.scales).where(*own)
-                self._membership.check_identified(traits, allowed.basis)
-        return max(logits, key=lambda logit: logit.evaluation.loglike)
+        traits = np.sqrt(np.mean(self._likelihood.traits[self._weights > 0] ** 2, axis=0))
+        tastes = np.tile(self._common.scales, self.n_classes)
+        return np.append(tastes, np.tile(np.where(traits, traits, 1), self.n_classes - 1))
 
     def _solve(self, search: Search, n_starts: int | None = None, seed: int = 0) -> Solution:
         n_starts = None if n_starts is None else check_count("n_starts", n_starts, 1, 100_000)
         seed = check_count("seed", seed, 0, 2**64 - 1)
-        likelihood, logit = self._likelihood, self._check_classes(search.space)
-        metric = class_faults.utility_metric(likelihood, logit.evaluation)
+        likelihood, space, scales = self._likelihood, search.space, self._common.scales
+        common = checks.check_classes(likelihood, self._common, space, self._membership.names)
+        metric = checks.utility_metric(likelihood, common.evaluation, scales)
         start, loglikes = search.start, np.empty(0)
-        if self.n_classes > 1 and search.space.n_free and (start is None or n_starts):
+        if self.n_classes > 1 and space.n_free and (start is None or n_starts):
             # Imported here, so that saved results are opened and used without numba.
-            from smchoice.mixing.class_starts import Starts
+            from smchoice.tastes.classes.starts import Starts, spread_of_persons
 
-            basis = class_faults.unit_basis(search.space, metric)
-            # These may be sent to a cluster, so leave out what might not pickle.
-            bare = replace(likelihood, data=replace(self.choices, frame=pd.DataFrame()))
-            starts = Starts(bare, logit, replace(search, callback=None), basis, seed)
+            data = self.specification.panel(self.choices), likelihood.traits, self._weights
+            spread, quiet = (
+                spread_of_persons(likelihood, common.evaluation, scales),
+                replace(search, callback=None),
+            )
+            starts = Starts(
+                self.layout,
+                *data,
+                common.params,
+                spread,
+                quiet,
+                checks.unit_basis(space, metric),
+                seed,
+            )
             start, loglikes = starts.run(n_starts)
         elif start is None:
-            start = np.resize(logit.params, self.nparams)
+            start = np.resize(common.params, self.nparams)
 
-        optimum, runaways, ridges = class_faults.finish(likelihood, start, search, metric)
-        params, space, names = optimum.params, search.space, self.exog_names
-        findings = class_faults.class_faults(likelihood, params, runaways, space, metric, names)
+        optimum, runaways, ridges = checks.finish(likelihood, start, search, metric)
+        params, names = optimum.params, self.exog_names
+        findings = checks.class_faults(likelihood, params, runaways, space, metric, names)
         findings.has_no_peak(ridges, space.scales, names)
-        class_faults.report_starts(findings, loglikes, optimum)
+        checks.report_starts(findings, loglikes, optimum)
         findings.extras |= {
             "shares": likelihood.shares(params),
             "share_slopes": likelihood.share_slopes(params),
@@ -193,13 +274,13 @@ class LatentClassLogit(LikelihoodModel):
             findings.notes.append("The classes are numbered as in the constraints, not by share.")
         return Solution(self, optimum, findings)
 
-    def _at(self, params: Array) -> ClassTastes:
-        return ClassTastes(*self._layout.split(params), self._traits)
+    def population(self, params: Array) -> ClassPopulation:
+        return ClassPopulation(self.specification, *self.layout.split(params))
 
     def with_classes(self, n_classes: int) -> Self:
         """The same model, on the same data, with another number of classes."""
-        model = self._with_data(self.choices)
-        model._use_classes(n_classes, self._membership)
+        model = self.with_data(self.choices)
+        model._assemble(self._read_keywords(n_classes=n_classes))
         return model
 
     def compare_classes(self, max_classes: int | None = None, **fit_kwds: Any) -> pd.DataFrame:

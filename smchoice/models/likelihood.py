@@ -4,29 +4,28 @@ import inspect
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from functools import cache, cached_property, partial
+from functools import cache
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from statsmodels.base.model import GenericLikelihoodModel
 
-from smchoice.analysis.prediction import probabilities
-from smchoice.analysis.tastes import Population
+from smchoice.analysis.blocks import probabilities
 from smchoice.arrays import Array
 from smchoice.data.formula import linear_constraints
 from smchoice.errors import ChoiceDataError, check_count, check_keywords, check_option
 from smchoice.estimation.bootstrap import resample
-from smchoice.estimation.conclusion import Findings, Fit, conclude, fit_from_state
+from smchoice.estimation.conclusion import Findings, Fit, conclude
 from smchoice.estimation.constraints import Space
 from smchoice.estimation.covariance import COV_TYPES, covariance
 from smchoice.estimation.likelihood import HESSIAN, SCORE, VALUE, Evaluation
-from smchoice.estimation.logit import logit_likelihood
+from smchoice.estimation.maximised import Maximised
 from smchoice.estimation.optimiser import Optimum, Search, maximise
-from smchoice.estimation.wtp_space import wtp_scales
 from smchoice.models.base import ChoiceModel
 from smchoice.parallel import progress, threads
 from smchoice.results.likelihood import LikelihoodResults
+from smchoice.tastes.population import CommonPopulation, Population
 
 
 @dataclass
@@ -47,32 +46,42 @@ class Solution:
 class LikelihoodModel(ChoiceModel, GenericLikelihoodModel):
     """A choice model with a likelihood.
 
-    A subclass gives its likelihood (`_evaluate`), its search (`_solve`), its parameters' natural
-    units (`_scales`) and its tastes (`_at`). It inherits the rest.
+    As it stands, everyone has the same coefficients. Other tastes replace the likelihood
+    (`_evaluate`), the search (`_solve`), the parameters' natural units (`_scales`) and the
+    `population`.
     """
 
     results_class: ClassVar[type[LikelihoodResults]] = LikelihoodResults
     k_constant = 0
 
     def _evaluate(self, params: Array, order: int) -> Evaluation:
-        raise NotImplementedError
+        return self._common(params, order)
 
     def _solve(self, search: Search) -> Solution:
         """Find the maximum. Further keywords in the signature become keywords of ``fit``."""
-        raise NotImplementedError
+        return Solution(self, self._common.fit(search))
 
     @property
     def _scales(self) -> Array:
         """Each parameter times its scale is free of the data's units, and of order one."""
-        raise NotImplementedError
+        return self._common.scales
 
-    def _at(self, params: Array) -> Population:
-        raise NotImplementedError
+    def population(self, params: Array) -> Population:
+        """The persons' tastes at these parameters."""
+        return CommonPopulation(params)
 
     @property
-    def _floors(self) -> Array:
+    def floors(self) -> Array:
         """The lowest value that each parameter can take."""
         return np.full(self.nparams, -np.inf)
+
+    def features(self) -> dict[str, str]:
+        """What the parameters that a linear logit lacks stand for; `lr_test` compares these."""
+        return self.specification.rule.features()
+
+    def maximised(self, fit: Fit) -> Maximised:
+        """A fit of this model, together with its likelihood."""
+        return Maximised(fit, self._evaluate, self._scales, self.floors, self._counts, self._refit)
 
     def _refit(self, start: Array, space: Space, method: str = "newton") -> Optimum:
         """The nearby maximum of this very likelihood, as a profile needs."""
@@ -82,16 +91,20 @@ class LikelihoodModel(ChoiceModel, GenericLikelihoodModel):
         """The nearby maximum on a resample, where nothing of the first fit need be kept."""
         return self._refit(start, space, method)
 
-    def _terms(self) -> dict[str, list[int]]:
+    def terms(self) -> dict[str, list[int]]:
         """The parameters' positions, grouped as the formula's terms where they belong to one."""
+        groups = self._by_term(self.exog_names)
+        return {term: list(map(self.exog_names.index, names)) for term, names in groups.items()}
+
+    def _by_term(self, names: list[str]) -> dict[str, list[str]]:
         term_of = {column: term.name for term in self.design.terms for column in term.columns}
-        groups: dict[str, list[int]] = {}
-        for position, name in enumerate(self.exog_names):
-            groups.setdefault(term_of.get(name, name), []).append(position)
+        groups: dict[str, list[str]] = {}
+        for name in names:
+            groups.setdefault(term_of.get(name, name), []).append(name)
         return groups
 
-    def _term_of(self, group: str) -> str:
-        """The formula's term behind a key of `_terms`."""
+    def term_of(self, group: str) -> str:
+        """The formula's term behind a key of `terms`."""
         return group
 
     @property
@@ -157,8 +170,8 @@ class LikelihoodModel(ChoiceModel, GenericLikelihoodModel):
 
     def predict(self, params: Any, data: Any = None, **arrays: Any) -> pd.Series:
         """Each row's probability at these parameters; see the results' ``predict``."""
-        choices = self._read(data, **arrays)
-        values = probabilities(self._at(self._vector(params)), choices)
+        choices = self.study.read(data, **arrays)
+        values = probabilities(self.specification, self.population(self._vector(params)), choices)
         return choices.to_rows(values, "probability")
 
     def fit(
@@ -221,9 +234,7 @@ class LikelihoodModel(ChoiceModel, GenericLikelihoodModel):
 
         with threads(n_jobs), ExitStack() as stack:
             # Opened at the first step, so that compiling does not count as long work.
-            bar = cache(
-                lambda: stack.enter_context(progress(self._title, None, bool(disp), "step"))
-            )
+            bar = cache(lambda: stack.enter_context(progress(self.title, None, bool(disp), "step")))
 
             def after_step(params: Array) -> None:
                 bar().update()
@@ -256,26 +267,8 @@ class LikelihoodModel(ChoiceModel, GenericLikelihoodModel):
 
     def _review(self, fit: Fit) -> None:
         """Add the problems and notes that depend on the estimates and their errors."""
-        if (
-            self._price is not None
-            and self._at(fit.params).tastes(self.choices).beta[0, self._price].mean() > 0
-        ):
-            fit.problems.append(
-                f"The scale is negative: utility rises with {self.wtp_space!r}, so every "
-                "willingness to pay has the opposite sign. Is it a price?"
-            )
-
-    @cached_property
-    def _coefficient_scales(self) -> Array:
-        """The coefficients' natural units. In money they depend on the price's coefficient."""
-        data = self.choices
-        if self._price is None:
-            return data.scales
-        rough = Search(Space.free(data.scales), maxiter=5)
-        beta = maximise(
-            partial(logit_likelihood, data, data.task_weights), 0 * data.scales, rough
-        ).params
-        return wtp_scales(data.scales, self._price, beta)
+        coefficients, _ = self.population(fit.params).tastes(self.choices.take_tasks(np.arange(1)))
+        fit.problems.extend(self.specification.utility.problems(np.median(coefficients[0], axis=1)))
 
     def fit_constrained(self, constraints: Any, start_params: Any = None, **fit_kwds: Any) -> Any:
         """Maximise the likelihood under linear constraints.
@@ -309,22 +302,20 @@ class LikelihoodModel(ChoiceModel, GenericLikelihoodModel):
             return data.per_unit(codes, data.person_starts, "The cluster")
         return codes
 
-    def _check_true_likelihood(self, what: str) -> None:
+    def check_true_likelihood(self, what: str) -> None:
+        """Refuse what rests on likelihood ratios, if there are sampling weights."""
         if self.roles.weights is not None:
             raise ChoiceDataError(
                 f"{what} rests on likelihood ratios, which are not chi-squared under sampling "
                 "weights. Use Wald tests and intervals."
             )
 
-    def _refit_resample(
+    def refit_resample(
         self, fit: Fit, space: Space, method: str, rng: np.random.Generator
     ) -> Array | None:
         """The estimates on one bootstrap resample; None if there are none."""
-        model = self._with_data(resample(self.choices, self._by_person, fit.clusters, rng))
+        model = self.with_data(resample(self.choices, self._by_person, fit.clusters, rng))
         optimum = model._refit_afresh(fit.params, space, method)
         curvature = np.linalg.eigvalsh(-space.basis.T @ optimum.evaluation.hessian @ space.basis)
         has_run_away = curvature.min(initial=np.inf) < 1e-6
         return optimum.params if optimum.converged and not has_run_away else None
-
-    def _restore_results(self, state: dict[str, Any]) -> LikelihoodResults:
-        return self.results_class(self, fit_from_state(state))

@@ -1,33 +1,98 @@
 """The mixed logit, by maximum simulated likelihood."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from smchoice.analysis import random_coefficients
+from smchoice.analysis.uncertainty import delta_method, depends_on
 from smchoice.arrays import Array
 from smchoice.errors import ChoiceDataError, check_count, check_option
-from smchoice.estimation import wtp_space
 from smchoice.estimation.constraints import Space
-from smchoice.estimation.covariance import invert
 from smchoice.estimation.likelihood import Evaluation
-from smchoice.estimation.logit import starting_logit
 from smchoice.estimation.optimiser import Optimum, Search
-from smchoice.mixing.bounds import with_positive_sds
-from smchoice.mixing.centring import whole_groups
-from smchoice.mixing.draws import KINDS, PlainDraws
-from smchoice.mixing.findings import examine
-from smchoice.mixing.likelihood import Problem, Settled, SettledLikelihood
-from smchoice.mixing.parameters import Mixing
-from smchoice.mixing.population import MixedTastes
-from smchoice.mixing.search import Climb, Found
 from smchoice.models.likelihood import LikelihoodModel, Solution
-from smchoice.parallel import in_jobs
-from smchoice.results.mixed import MixedResults
+from smchoice.results.likelihood import LikelihoodResults
+from smchoice.tastes.continuous.bounds import with_positive_sds
+from smchoice.tastes.continuous.checks import examine
+from smchoice.tastes.continuous.description import STATISTICS, describe
+from smchoice.tastes.continuous.draws import KINDS, PlainDraws
+from smchoice.tastes.continuous.importance import whole_groups
+from smchoice.tastes.continuous.likelihood import FinalDraws, FinalLikelihood, Problem
+from smchoice.tastes.continuous.parameters import Mixing
+from smchoice.tastes.continuous.population import ContinuousPopulation
+from smchoice.tastes.continuous.search import find_maxima, find_maximum
 
 MAX_DRAWS = 1_000_000
 UNFITTED_DRAWS = 1024
+
+
+class MixedResults(LikelihoodResults):
+    """The results of `MixedLogit`.
+
+    ``params`` holds the means under the columns' names, then ``sd.<column>``, then
+    ``chol.<row>.<column>`` for correlated coefficients. They describe the underlying normals.
+    """
+
+    @property
+    def n_draws(self) -> int:
+        """The number of draws a person."""
+        return self.model.final_draws.n_draws
+
+    @property
+    def simulation_error(self) -> pd.Series:
+        """How much each estimate would vary, as a standard deviation, with other draws."""
+        return self._series(self.estimation.extras["simulation_error"])
+
+    @property
+    def optima(self) -> pd.DataFrame:
+        """Where the starts ended, best first: ``llf``, ``converged`` and ``n_starts``."""
+        return pd.DataFrame(self.estimation.extras["optima"])
+
+    @property
+    def cov_re(self) -> pd.DataFrame:
+        """The covariance of the random coefficients' underlying normals."""
+        names = self.model.mixing.random_names
+        return pd.DataFrame(self.model.mixing.covariance(self.estimation.params), names, names)
+
+    def random_summary(self) -> pd.DataFrame:
+        """The distribution of each random coefficient, on the coefficient's own scale.
+
+        Returns
+        -------
+        DataFrame
+            A row for each. The columns are ``mean``, ``median``, ``sd``, ``share_positive`` and
+            ``corr.<name>`` for each correlated coefficient. Each is followed by its standard
+            error, such as ``sd_se``.
+        """
+        mixing, fit = self.model.mixing, self.estimation
+        values, se = delta_method(lambda params: describe(mixing, params), fit.params, fit.cov)
+        size = np.nan_to_num(se)
+        is_unknown = depends_on(partial(describe, mixing), fit, size)
+        values, se = np.where(is_unknown, np.nan, [values, se])
+        for j, (k, position) in enumerate(zip(mixing.random, mixing.diagonal, strict=True)):
+            is_own_sd = k not in mixing.correlated[1:]
+            if position in fit.untrusted and is_own_sd:
+                se[j, 2:] = se[:, len(STATISTICS) + j] = np.nan
+        return random_coefficients.with_errors(mixing, values, se)
+
+    def _log_signs(self) -> dict[str, int]:
+        return random_coefficients.log_signs(self.model.mixing)
+
+    def _facts(self) -> list[tuple[str, str]]:
+        kind = self.model.draws if isinstance(self.model.draws, str) else "given"
+        share = (self.simulation_error / self.bse.replace(0, np.nan)).max()
+        draws = [("Draws", f"{self.n_draws:,} {kind}"), ("Simulation Error", f"{share:.3f} s.e.")]
+        return [("Method", "Simulated ML"), *draws, *super()._facts()[1:]]
+
+    def _further_tables(self, alpha: float) -> list[pd.DataFrame]:
+        return random_coefficients.for_summary(self.model.mixing, self.random_summary)
+
+    def _notes(self) -> list[str]:
+        return super()._notes() + random_coefficients.meanings(self.model.mixing)
 
 
 class MixedLogit(LikelihoodModel):
@@ -76,11 +141,11 @@ class MixedLogit(LikelihoodModel):
     >>> model.fit().conditional_means()
     """
 
-    _title = "Mixed Logit"
+    title = "Mixed Logit"
     _by_person = True
     results_class = MixedResults
 
-    def _specify(  # type: ignore[override]
+    def _read_keywords(
         self,
         *,
         random: Any,
@@ -88,137 +153,84 @@ class MixedLogit(LikelihoodModel):
         draws: Any = "adaptive",
         n_draws: int | None = None,
         seed: int = 0,
-        wtp_space: str | None = None,
-    ) -> None:
-        self._use_wtp_space(wtp_space)
-        names = self.coefficient_names
-        self.mixing = Mixing.parse(names, self._positions, random, correlated, self._price)
-        self._name_parameters(self.mixing.param_names)
-        self.seed = check_count("seed", seed, 0, 2**63 - 1)
-        self.n_draws = None if n_draws is None else check_count("n_draws", n_draws, 2, MAX_DRAWS)
+    ) -> dict[str, Any]:
+        mixing = Mixing.parse(self._utility.names, self._utility.positions, random, correlated)
+        n_draws = None if n_draws is None else check_count("n_draws", n_draws, 2, MAX_DRAWS)
         if isinstance(draws, str):
             check_option("draws", draws, ["adaptive", *KINDS])
-            self.draws: str | Array = draws
+            n_draws = whole_groups(n_draws) if n_draws and draws == "adaptive" else n_draws
         else:
-            self.draws = self._own_draws(draws)
-            self.n_draws = self.draws.shape[1]
-        if self._is_adaptive and self.n_draws:
-            self.n_draws = whole_groups(self.n_draws)
-        # A fit replaces this in its own copy of the model.
-        ones = np.ones(self.nparams)
-        self._settled = Settled(
-            self.n_draws or UNFITTED_DRAWS, self.mixing.correlated, np.inf * ones, ones
+            draws = _own_draws(draws, self.choices.n_persons, n_draws, len(mixing.random))
+            n_draws = draws.shape[1]
+        seed = check_count("seed", seed, 0, 2**63 - 1)
+        return mixing.keywords() | {"draws": draws, "n_draws": n_draws, "seed": seed, "final": None}
+
+    def _assemble(self, options: dict[str, Any], rule: Any = None) -> None:
+        super()._assemble(options)
+        names, positions = self.specification.names, self._utility.positions
+        self.mixing = Mixing.parse(names, positions, options["random"], options["correlated"])
+        self._name_parameters(self.mixing.param_names)
+        self.draws, self.n_draws, self.seed = options["draws"], options["n_draws"], options["seed"]
+        # A fit gives its own copy of the model the draws that it ended with.
+        ones, n_draws = np.ones(self.nparams), self.n_draws or UNFITTED_DRAWS
+        self.final_draws = options["final"] or FinalDraws(
+            n_draws, self.mixing.correlated, np.inf * ones, ones
         )
-
-    def _positions(self, name: str, keyword: str) -> list[int]:
-        if name == "scale" and self._price is not None:
-            return [self._price]
-        return self.design.positions(name, keyword)
-
-    def _own_draws(self, draws: Any) -> Array:
-        draws, n_random = np.array(draws, dtype=float), len(self.mixing.random)
-        n_persons = len(draws) if self._choices is None else self.choices.n_persons
-        fits = draws.ndim == 3 and draws.shape[::2] == (n_persons, n_random) and draws.shape[1] > 1
-        if not fits or self.n_draws not in (None, draws.shape[1]) or not np.isfinite(draws).all():
-            raise ChoiceDataError(
-                f"draws must be a name, or finite standard normals of shape ({n_persons} persons, "
-                f"{self.n_draws or 'several'} draws, {n_random} random coefficients); the shape is "
-                f"{draws.shape}."
-            )
-        return draws
 
     @property
     def _is_adaptive(self) -> bool:
         return isinstance(self.draws, str) and self.draws == "adaptive"
 
-    def _options(self) -> dict[str, Any]:
-        names = self.mixing.names
-        return {
-            "random": {names[k]: family for k, family in self.mixing.random.items()},
-            "correlated": [names[k] for k in self.mixing.correlated],
-            "draws": self.draws,
-            "n_draws": self.n_draws,
-            "seed": self.seed,
-            "wtp_space": self.wtp_space,
-            "settled": self._settled._asdict(),
-        }
-
-    def _respecify(self, options: dict[str, Any]) -> None:
-        settled = options.pop("settled")
-        self._specify(**options)
-        self._settled = Settled(**settled)
-
-    def _logit(self, space: Space) -> tuple[Array, Array]:
-        """The conditional logit's coefficients under the constraints, and their standard errors."""
-        data, scales = self.choices, self._coefficient_scales
-        implied = wtp_space.in_preference_space(
-            Space.free(scales).where(*self.mixing.implied(space)), self._price
-        )
-        optimum = starting_logit(data, self.design.names, implied)
-        cov = invert(-optimum.evaluation.hessian, Space.free(data.scales).where(*implied).basis)
-        se = np.sqrt(np.diag(cov.matrix)) * data.scales / scales
-        return wtp_space.to_wtp_space(optimum.params, self._price), se
-
     @property
     def _scales(self) -> Array:
-        return self.mixing.scales(self._coefficient_scales)
+        return self.mixing.scales(self._common.scales)
 
     @property
-    def _floors(self) -> Array:
+    def floors(self) -> Array:
         return np.where(np.isin(np.arange(self.nparams), self.mixing.diagonal), 0, -np.inf)
 
-    @property
-    def _problem(self) -> Problem:
-        return Problem(self.choices, self._weights, self.mixing, self.draws, self.seed)
+    def features(self) -> dict[str, str]:
+        return super().features() | self.mixing.features()
 
     @cached_property
-    def _likelihood(self) -> SettledLikelihood:
-        return SettledLikelihood(self._problem, self._settled, self._scales)
+    def _problem(self) -> Problem:
+        panel = self.specification.panel(self.choices)
+        return Problem(panel, self._weights, self._common.gram, self.mixing, self.draws, self.seed)
+
+    @cached_property
+    def _likelihood(self) -> FinalLikelihood:
+        return FinalLikelihood(self._problem, self.final_draws, self._scales)
 
     def _evaluate(self, params: Array, order: int) -> Evaluation:
         return self._likelihood(params, order)
 
-    def _at(self, params: Array) -> MixedTastes:
-        if self._is_adaptive or self._choices is None:
-            size = min(max(self._settled.n_draws, 512), 4096)
-            return MixedTastes(self.mixing, params, size, self.seed)
-        plain, params = self._likelihood.own.draws, params * self._settled.signs
-        assert isinstance(plain, PlainDraws)
-        return MixedTastes(self.mixing, params, plain.width, self.seed, plain, self._choices)
-
-    def _climb(self, search: Search, n_draws: int | None, start: Array, approach: bool) -> Found:
-        def run(start: Array, space: Space) -> tuple[Array, float, Found]:
-            found = Climb(self._problem, n_draws, replace(search, space=space)).run(start, approach)
-            unmirrored = found.optimum.params * found.settled.signs
-            return unmirrored, found.optimum.evaluation.loglike, found
-
-        found, held = with_positive_sds(run, start, search.space, self.mixing)
-        return found._replace(held=held)
-
-    def _search_from(self, search: Search, first: Array, n_starts: int) -> list[Found]:
-        """Where each start ends, best first."""
-        if search.start is not None:
-            first = self.mixing.within_reach(search.start)
-        # Under plain draws a given start is climbed as it is, since each has its own maximum.
-        jobs = [(first, search.start is None or self._is_adaptive)]
-        if n_starts == 1:
-            return [self._climb(search, self.n_draws, *jobs[0])]
-        noise = np.random.default_rng(self.seed).normal(size=(n_starts - 1, self.nparams))
-        means = np.where(np.arange(self.nparams) < len(self.mixing.names), first, 0)
-        jobs += [(start, self._is_adaptive) for start in means + noise / self._scales]
-        quiet = replace(search, callback=None)
-        found = in_jobs(
-            lambda job: self._climb(quiet, self.n_draws, *job), jobs, "Starts", search.disp
+    def population(self, params: Array) -> ContinuousPopulation:
+        n_draws = min(max(self.final_draws.n_draws, 512), 4096)
+        population = ContinuousPopulation(
+            self.specification, self.mixing, params, n_draws, self.seed
         )
-        return sorted(found, key=lambda f: (not f.optimum.converged, -f.optimum.evaluation.loglike))
+        if self._is_adaptive or self.study.data is None:
+            return population
+        plain = self._likelihood.own.draws
+        assert isinstance(plain, PlainDraws)
+        return replace(
+            population,
+            n_conditional=plain.width,
+            plain=plain,
+            signs=self.final_draws.signs,
+            sample=self.choices,
+        )
 
     def _solve(self, search: Search, n_starts: int = 1) -> Solution:
-        (beta, se), scales = self._logit(search.space), self._coefficient_scales
-        first = self.mixing.start(beta, se, scales, self.choices.gram)
-        found = self._search_from(search, first, check_count("n_starts", n_starts, 1, 10_000))
-        model = self._with_data(self.choices)
-        model._settled = found[0].settled
-        findings = examine(self._problem, found, search.space, se * scales, self.n_draws)
+        n_starts, common = check_count("n_starts", n_starts, 1, 10_000), self._common
+        implied = self.mixing.implied(search.space)
+        logit = common.under(implied)
+        se = np.sqrt(np.diag(common.covariance(logit, implied)))
+        start = self.mixing.start(logit.params, se, common.scales, common.gram)
+        found = find_maxima(self._problem, search, start, self.n_draws, n_starts)
+        model = self.with_data(self.choices)
+        model._assemble(self._options | {"final": found[0].draws})
+        findings = examine(self._problem, found, search.space, se * common.scales, self.n_draws)
         return Solution(model, found[0].optimum, findings)
 
     def _refit(self, start: Array, space: Space, method: str = "newton") -> Optimum:
@@ -230,4 +242,17 @@ class MixedLogit(LikelihoodModel):
 
     def _refit_afresh(self, start: Array, space: Space, method: str) -> Optimum:
         search = Search(space, method=method)
-        return self._climb(search, self._settled.n_draws, start, self._is_adaptive).optimum
+        n_draws = self.final_draws.n_draws
+        return find_maximum(self._problem, search, start, n_draws, self._is_adaptive).optimum
+
+
+def _own_draws(draws: Any, n_persons: int, n_draws: int | None, n_random: int) -> Array:
+    draws = np.array(draws, dtype=float)
+    fits = draws.ndim == 3 and draws.shape[::2] == (n_persons, n_random) and draws.shape[1] > 1
+    if not fits or n_draws not in (None, draws.shape[1]) or not np.isfinite(draws).all():
+        raise ChoiceDataError(
+            f"draws must be a name, or finite standard normals of shape ({n_persons} persons, "
+            f"{n_draws or 'several'} draws, {n_random} random coefficients); the shape is "
+            f"{draws.shape}."
+        )
+    return draws

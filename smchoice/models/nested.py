@@ -1,13 +1,12 @@
 """The nested logit."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
-from smchoice.analysis.tastes import CommonTastes
 from smchoice.arrays import Array
 from smchoice.data.text import locate
 from smchoice.errors import (
@@ -21,16 +20,39 @@ from smchoice.errors import (
 from smchoice.estimation.conclusion import Findings, Fit
 from smchoice.estimation.constraints import Space
 from smchoice.estimation.covariance import invert
-from smchoice.estimation.likelihood import Evaluation
-from smchoice.estimation.logit import starting_logit
-from smchoice.estimation.nested import ALONE, Branches, NestedRule, Nesting, nested_likelihood
 from smchoice.estimation.optimiser import Optimum, Search, maximise
 from smchoice.models.likelihood import LikelihoodModel, Solution
-from smchoice.results.nested import NestedResults
+from smchoice.results.likelihood import LikelihoodResults
+from smchoice.rules.nested import ALONE, NestedRule
 
 MAX_NESTS = 200
 # A lambda beyond these is on its way to zero or to infinity.
 TINY, HUGE = 1e-3, 1e3
+
+
+class NestedResults(LikelihoodResults):
+    """The results of a `NestedLogit`: those of every likelihood model, and tests of the lambdas."""
+
+    def lambda_tests(self) -> pd.DataFrame:
+        """Test each lambda against 1, the value at which its nest makes no difference.
+
+        Returns
+        -------
+        DataFrame
+            ``estimate``, ``se``, ``z`` and the two-sided ``pvalue``; and ``consistent``, which
+            says whether the estimate lies in (0, 1], as utility maximisation asks.
+        """
+        names = self.model.lambda_names
+        estimate, se = self.params[names], self.bse[names]
+        z = (estimate - 1) / se.where(se > 0)
+        table = pd.DataFrame({"estimate": estimate, "se": se, "z": z})
+        return table.assign(
+            pvalue=2 * stats.norm.sf(z.abs()), consistent=estimate.between(0, 1, "right")
+        )
+
+    def _further_tables(self, alpha: float) -> list[pd.DataFrame]:
+        table = self.lambda_tests().set_axis(["coef", "std err", "z", "P>|z|", "in (0, 1]"], axis=1)
+        return [table.rename(index="H0: {} = 1".format)] if len(table) else []
 
 
 class NestedLogit(LikelihoodModel):
@@ -63,10 +85,12 @@ class NestedLogit(LikelihoodModel):
     >>> print(model.fit().summary())
     """
 
-    _title = "Nested Logit"
+    title = "Nested Logit"
     results_class = NestedResults
 
-    def _specify(self, *, nests: Mapping[Any, Any], shared_lambda: bool = False) -> None:  # type: ignore[override]
+    def _read_keywords(
+        self, *, nests: Mapping[Any, Any], shared_lambda: bool = False
+    ) -> dict[str, Any]:
         check_option("shared_lambda", shared_lambda, [True, False])
         data = self.choices
         if data.alts is None or data.alt_labels is None:
@@ -76,32 +100,16 @@ class NestedLogit(LikelihoodModel):
         # New data may label the outside option differently, so its nest is settled here.
         outside = set(data.alt_labels[np.unique(data.alts[data.is_outside])])
         holders = [k for k, labels in enumerate(nests.values()) if outside <= set(labels)]
-        self._use_nests(nests, bool(shared_lambda), holders[0] if outside and holders else ALONE)
+        holder = holders[0] if outside and holders else ALONE
+        return {"nests": nests, "shared_lambda": bool(shared_lambda), "outside": holder}
 
-    def _use_nests(self, nests: dict[str, list[Any]], shared_lambda: bool, outside: int) -> None:
-        self.nests, self.shared_lambda = nests, shared_lambda
-        named = {
-            nest: "lambda" if shared_lambda else f"lambda.{nest}"
-            for nest, labels in nests.items()
-            if len(labels) > 1
-        }
-        self.lambda_names = list(dict.fromkeys(named.values()))
-        self._nesting = Nesting(
-            {label: k for k, labels in enumerate(nests.values()) for label in labels},
-            [self.lambda_names.index(named[nest]) if nest in named else ALONE for nest in nests],
-            outside,
-        )
-        self._name_parameters(self.design.names + self.lambda_names)
-
-    def _options(self) -> dict[str, Any]:
-        outside = self._nesting.outside
-        return {"nests": self.nests, "shared_lambda": self.shared_lambda, "outside": outside}
-
-    def _respecify(self, options: dict[str, Any]) -> None:
-        self._use_nests(**options)
+    def _assemble(self, options: dict[str, Any], rule: Any = None) -> None:
+        self._rule = NestedRule(**options)
+        self.nests, self.lambda_names = self._rule.nests, list(self._rule.parameters)
+        super()._assemble(options, self._rule)
 
     def _check_lambdas_identified(self, space: Space) -> None:
-        branches, size = self._branches, len(self.design.names)
+        branches, size = self._rule.branches(self.choices), self.specification.n_utility
         has_rivals = np.diff(branches.starts) > 1
         for position, name in enumerate(self.lambda_names):
             is_alone = space.allows(space.origin + np.eye(self.nparams)[size + position])
@@ -110,7 +118,7 @@ class NestedLogit(LikelihoodModel):
                     f"{name!r} cannot be estimated: no task offers two alternatives of its nest. "
                     "Leave the nest out."
                 )
-        is_one_nest = len(branches.nest) == self.choices.n_tasks
+        is_one_nest = len(branches.lambda_of) == self.choices.n_tasks
         can_rescale = not space.values.any()
         if is_one_nest and can_rescale and (branches.lambda_of[has_rivals] != ALONE).all():
             raise IdentificationError(
@@ -118,37 +126,26 @@ class NestedLogit(LikelihoodModel):
                 "every task one nest holds all the alternatives. Leave some alternative out of it."
             )
 
-    @cached_property
-    def _branches(self) -> Branches:
-        return self._nesting.branches(self.choices)
-
-    def _evaluate(self, params: Array, order: int) -> Evaluation:
-        return nested_likelihood(self.choices, self._branches, self._weights, params, order)
-
-    @property
-    def _scales(self) -> Array:
-        return np.append(self.choices.scales, np.ones(len(self.lambda_names)))
-
     def _solve(self, search: Search) -> Solution:
         self._check_lambdas_identified(search.space)
-        implied = search.space.implied(np.arange(len(self.design.names)))
-        beta = starting_logit(self.choices, self.design.names, implied).params
-        logit = np.append(beta, np.ones(len(self.lambda_names)))
-        best = maximise(self._evaluate, logit if search.start is None else search.start, search)
-        for start in self._further_starts(logit, best) if search.start is None else []:
+        best = self._common.fit(search)
+        for start in self._further_starts(search.space, best) if search.start is None else []:
             other = maximise(self._evaluate, start, search)
             if other.evaluation.loglike > best.evaluation.loglike + 1e-6:
                 best = other
         return Solution(self, best, self._findings(best, search))
 
-    def _further_starts(self, logit: Array, first: Optimum) -> list[Array]:
+    def _further_starts(self, space: Space, first: Optimum) -> list[Array]:
         """The likelihood is not concave, and a climb cannot pass through a lambda of zero."""
-        is_lambda = np.arange(self.nparams) >= len(self.design.names)
+        is_lambda = np.arange(self.nparams) >= self.specification.n_utility
         lambdas = first.params[is_lambda]
         is_usual = first.converged and ((lambdas > TINY) & (lambdas <= 1)).all()
-        starts = [] if is_usual else [logit / 2]
-        if (np.abs(lambdas) < TINY).any():
-            starts.append(-logit / 2)
+        factors = [0.5] * (not is_usual) + [-0.5] * bool((np.abs(lambdas) < TINY).any())
+        starts = [
+            np.where(is_lambda, factor, self._common.logit_start(space)) for factor in factors
+        ]
+        for start, factor in zip(starts, factors, strict=True):
+            start[~is_lambda] *= factor if self.specification.is_linear else 1
         for k in np.flatnonzero(is_lambda):
             mirrored = first.params.copy()
             mirrored[k] *= -1
@@ -158,7 +155,7 @@ class NestedLogit(LikelihoodModel):
 
     def _findings(self, optimum: Optimum, search: Search) -> Findings:
         findings, params = Findings(), optimum.params
-        for k, name in enumerate(self.lambda_names, len(self.design.names)):
+        for k, name in enumerate(self.lambda_names, self.specification.n_utility):
             if not search.space.is_fixed[k] and not TINY < abs(params[k]) < HUGE:
                 # Coefficients may shrink or grow in step with it, and then mean as little.
                 cov = invert(-optimum.evaluation.hessian, search.space.basis).matrix
@@ -175,7 +172,7 @@ class NestedLogit(LikelihoodModel):
 
     def _review(self, fit: Fit) -> None:
         super()._review(fit)
-        for k, name in enumerate(self.lambda_names, len(self.design.names)):
+        for k, name in enumerate(self.lambda_names, self.specification.n_utility):
             value, se = fit.params[k], fit.se[k]
             if 0 < value <= 1 or np.isnan(se):
                 continue
@@ -193,14 +190,6 @@ class NestedLogit(LikelihoodModel):
                     f"{found}, so the model is not consistent with utility maximisation {extent}. "
                     "Try other nests, or none."
                 )
-
-    def _at(self, params: Array) -> CommonTastes:
-        beta, lambdas = np.split(params, [len(self.design.names)])
-        return CommonTastes(beta, NestedRule(self._nesting, lambdas))
-
-    def _notes(self) -> list[str]:
-        nests = "; ".join(f"{nest}: {a_few(labels, 12)}" for nest, labels in self.nests.items())
-        return [f"Nests. {nests}. Any other alternative stands alone.", *super()._notes()]
 
 
 def _checked(nests: Any, known: list[Any]) -> dict[str, list[Any]]:

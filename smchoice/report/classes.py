@@ -10,7 +10,7 @@ from smchoice.report.canvas import axes, figure_of, literal
 MARKERS = "osD^v<>"
 
 
-def plot_profiles(
+def draw_profiles(
     coefficients: pd.DataFrame, margins: pd.DataFrame, shares: pd.Series, alpha: float, ax: Any
 ) -> Any:
     """A row for each coefficient, with a point and an interval for each class.

@@ -10,20 +10,16 @@ from statsmodels.base.model import GenericLikelihoodModelResults, LikelihoodMode
 from statsmodels.base.wrapper import ResultsWrapper
 from statsmodels.stats.contrast import ContrastResults
 
+from smchoice.analysis.parameters import draw_loglike
 from smchoice.arrays import Array
 from smchoice.data.formula import linear_constraints
 from smchoice.errors import ChoiceDataError, check_alpha, check_option
-from smchoice.estimation.conclusion import Fit, moving
-from smchoice.estimation.constraints import Space
-from smchoice.estimation.covariance import SANDWICHES, covariance
-from smchoice.estimation.likelihood import HESSIAN, Evaluation
-from smchoice.estimation.optimiser import Optimum
-from smchoice.estimation.profile import profile_limits
-from smchoice.results.pictures import LikelihoodPictures
-from smchoice.results.summaries import Summarised
+from smchoice.estimation.conclusion import Fit
+from smchoice.estimation.maximised import Maximised
+from smchoice.results.base import ParameterResults
 
 
-class Estimates(Summarised, LikelihoodPictures, GenericLikelihoodModelResults, ResultsWrapper):
+class Estimates(ParameterResults, GenericLikelihoodModelResults, ResultsWrapper):
     """Maximum likelihood estimates.
 
     Attributes
@@ -39,12 +35,12 @@ class Estimates(Summarised, LikelihoodPictures, GenericLikelihoodModelResults, R
     __getattribute__ = object.__getattribute__
     __dir__ = object.__dir__
 
-    def __init__(self, model: Any, fit: Fit):
-        self.model, self._fit = model, fit
+    def __init__(self, model: Any, fit: Fit, use_t: bool = False):
+        self.model, self.estimation = model, fit
         self._cache: dict[str, Any] = {}
         self._names = pd.Index(model.exog_names)
         self._cov = fit.masked(fit.cov)
-        self.nobs, self.scale, self.k_constant, self.use_t = model.nobs, 1.0, 0, False
+        self.nobs, self.scale, self.k_constant, self.use_t = model.nobs, 1.0, 0, use_t
         self.df_model, self.df_resid = fit.n_free, model.nobs - fit.n_free
         self.cov_type, self.converged = fit.cov_type, fit.converged
         self.mle_retvals = {"converged": fit.converged, "iterations": fit.iterations}
@@ -59,12 +55,12 @@ class Estimates(Summarised, LikelihoodPictures, GenericLikelihoodModelResults, R
     @property
     def params(self) -> pd.Series:
         """The estimates."""
-        return self._series(self._fit.params)
+        return self._series(self.estimation.params)
 
     @property
     def bse(self) -> pd.Series:
         """Their standard errors: 0 if fixed by a constraint, NaN if not to be trusted."""
-        return self._series(self._fit.se)
+        return self._series(self.estimation.se)
 
     @property
     def tvalues(self) -> pd.Series:
@@ -79,7 +75,7 @@ class Estimates(Summarised, LikelihoodPictures, GenericLikelihoodModelResults, R
     @property
     def df_resid_inference(self) -> float:
         """The degrees of freedom for ``use_t``: the clusters less one, or else ``df_resid``."""
-        return self._fit.extras.get("n_clusters", self.df_resid + 1) - 1
+        return self.estimation.extras.get("n_clusters", self.df_resid + 1) - 1
 
     @property
     def _reference(self) -> Any:
@@ -98,12 +94,12 @@ class Estimates(Summarised, LikelihoodPictures, GenericLikelihoodModelResults, R
     @property
     def llf(self) -> float:
         """The log-likelihood."""
-        return self._fit.llf
+        return self.estimation.llf
 
     @property
     def df_modelwc(self) -> int:
         """The number of free parameters."""
-        return self._fit.n_free
+        return self.estimation.n_free
 
     @property
     def normalized_cov_params(self) -> pd.DataFrame:
@@ -121,7 +117,7 @@ class Estimates(Summarised, LikelihoodPictures, GenericLikelihoodModelResults, R
     def _unlabelled(self, cov: Array) -> LikelihoodModelResults:
         """The estimates as statsmodels' own results, whose tests expect bare arrays."""
         model = SimpleNamespace(data=SimpleNamespace(cov_names=list(self._names)))
-        results = LikelihoodModelResults(model, self._fit.params, cov)
+        results = LikelihoodModelResults(model, self.estimation.params, cov)
         results.df_resid, results.use_t = self.df_resid_inference, self.use_t
         return results
 
@@ -162,26 +158,12 @@ class Estimates(Summarised, LikelihoodPictures, GenericLikelihoodModelResults, R
         )
 
     @property
-    def _space(self) -> Space:
-        return Space.free(self.model._scales).where(*self._fit.constraints)
-
-    def _evaluation(self) -> Evaluation:
-        return self.model._evaluate(self._fit.params, HESSIAN)
+    def maximised(self) -> Maximised:
+        """The estimates together with their likelihood."""
+        return self.model.maximised(self.estimation)
 
     def _other_cov(self, cov_type: str) -> pd.DataFrame:
-        return self._square(self._fit.masked(self._cov_of(cov_type, self._evaluation())))
-
-    def _cov_of(self, cov_type: str, at: Evaluation, clusters: Array | None = None) -> Array:
-        """Another type of covariance, over the directions that the fit estimated."""
-        basis = self._space.holding(self._fit.held, self._fit.params).basis
-        return covariance(cov_type, at, basis, self.model._counts, clusters).matrix
-
-    def _design_effects(self, at: Evaluation) -> Array:
-        """Each parameter's variance under a sandwich, over that from the Hessian; else 1."""
-        if self.cov_type not in SANDWICHES:
-            return np.ones(len(self._names))
-        with np.errstate(invalid="ignore"):
-            return np.nan_to_num(self._fit.se**2 / np.diag(self._cov_of("nonrobust", at)), nan=1)
+        return self._square(self.estimation.masked(self.maximised.covariance(cov_type)))
 
     @property
     def covjac(self) -> pd.DataFrame:
@@ -215,18 +197,42 @@ class Estimates(Summarised, LikelihoodPictures, GenericLikelihoodModelResults, R
         if method == "wald":
             margin = self._reference.isf(alpha / 2) * self.bse
             return pd.DataFrame({0: self.params - margin, 1: self.params + margin})
-        self.model._check_true_likelihood("A profile interval")
-        fit, floors, at = self._fit, self.model._floors, self._evaluation()
-        # Rao and Scott's adjustment: under a sandwich the ratio is a multiple of a chi-squared.
-        critical = self._reference.isf(alpha / 2) * np.sqrt(self._design_effects(at))
-        is_known = ~np.isnan(fit.se) | (np.isfinite(floors) & fit.converged)
-        for direction, _ in fit.unestimated:
-            is_known &= ~moving(direction[:, None], self.model._scales)
-        ends = [(k, side) for k in np.flatnonzero(is_known).tolist() for side in (-1, 1)]
-        optimum, limits = Optimum(fit.params, at, True, 0), np.full((len(is_known), 2), np.nan)
-        found = profile_limits(self.model._refit, optimum, self._space, ends, critical, floors)
-        limits[is_known] = np.reshape(found, (-1, 2))
-        return pd.DataFrame(limits, self._names)
+        self.model.check_true_likelihood("A profile interval")
+        return pd.DataFrame(
+            self.maximised.profile_intervals(self._reference.isf(alpha / 2)), self._names
+        )
+
+    def plot_loglike(
+        self,
+        first: Any,
+        second: Any = None,
+        *,
+        limits: Any = None,
+        profile: bool = False,
+        n_points: int | None = None,
+        ax: Any = None,
+    ) -> Any:
+        """Draw the log-likelihood along one parameter or over two, and return the figure.
+
+        Parameters
+        ----------
+        first, second : str
+            The parameters' names; or a list of both.
+        limits : (low, high), or a pair of those, optional
+            The default is four standard errors each way.
+        profile : bool
+            Maximise over the other parameters at each point, rather than hold them at their
+            estimates. The dashed line then cuts the curve at the 95% profile interval.
+        n_points : int, optional
+            Along each axis: 41 for one parameter, and 21 for two.
+        ax : Axes, optional
+        """
+        return draw_loglike(
+            self.maximised, self.params, first, second, limits, profile, n_points, ax
+        )
+
+    def _state(self) -> dict[str, Any]:
+        return {"fit": self.estimation, "use_t": bool(self.use_t)}
 
     def _facts(self) -> list[tuple[str, str]]:
         """The summary's header."""
@@ -247,14 +253,14 @@ class Estimates(Summarised, LikelihoodPictures, GenericLikelihoodModelResults, R
             "fit(cov_type='cluster') uses it throughout."
         )
         return (
-            self._fit.problems
-            + self._fit.notes
-            + [clustered] * ("clustered_se" in self._fit.extras)
+            self.estimation.problems
+            + self.estimation.notes
+            + [clustered] * ("clustered_se" in self.estimation.extras)
         )
 
     def _parameter_table(self, alpha: float) -> pd.DataFrame:
         limits, z = self.conf_int(alpha), "t" if self.use_t else "z"
-        clustered = self._fit.extras.get("clustered_se")
+        clustered = self.estimation.extras.get("clustered_se")
         return pd.DataFrame(
             {
                 "coef": self.params,
@@ -268,4 +274,4 @@ class Estimates(Summarised, LikelihoodPictures, GenericLikelihoodModelResults, R
         )
 
     def __repr__(self) -> str:
-        return f"<{self.model._title} results, log-likelihood {self.llf:.3f}; see summary()>"
+        return f"<{self.model.title} results, log-likelihood {self.llf:.3f}; see summary()>"

@@ -1,6 +1,6 @@
 """The results of a choice model fitted by maximum likelihood."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import combinations
 from typing import Any
@@ -9,20 +9,15 @@ import numpy as np
 import pandas as pd
 from statsmodels.stats import contrast
 
-from smchoice.analysis import uncertainty
-from smchoice.analysis.tastes import Population
-from smchoice.arrays import Array
+from smchoice.analysis.uncertainty import SamplingDistribution
 from smchoice.errors import ChoiceDataError, check_count, check_option
 from smchoice.estimation.bootstrap import bootstrap
-from smchoice.estimation.conclusion import moving
 from smchoice.parallel import threads
-from smchoice.results.decisions import DecisionResults
 from smchoice.results.estimates import Estimates
-from smchoice.results.persons import PersonResults
-from smchoice.results.saving import Saved
+from smchoice.results.population import PopulationResults
 
 
-class LikelihoodResults(Saved, PersonResults, DecisionResults, Estimates):
+class LikelihoodResults(PopulationResults, Estimates):
     """The results of a choice model fitted by maximum likelihood.
 
     Attributes
@@ -52,57 +47,8 @@ class LikelihoodResults(Saved, PersonResults, DecisionResults, Estimates):
         """McFadden's pseudo R-squared, against equal shares."""
         return 1 - self.llf / self.llnull
 
-    def _state(self) -> dict[str, Any]:
-        return dict(vars(self._fit))
-
-    def _population(self) -> Population:
-        return self.model._at(self._fit.params)
-
-    def _nearby(self, params: Array) -> Population:
-        """The population near the estimates, as a smooth function of the parameters."""
-        return self.model._at(params)
-
-    def _plausible_populations(self, n_draws: int, seed: int = 0) -> list[Population]:
-        unknown = np.isnan(np.diag(self._fit.cov))
-        if unknown.any():
-            raise ChoiceDataError(
-                f"{self._names[unknown][0]!r} has no standard error, so the uncertainty of the "
-                "parameters is unknown; the summary says why."
-            )
-        draws = uncertainty.sampling_draws(self._fit.params, self._fit.cov, n_draws, seed)
-        return [self.model._at(params) for params in draws]
-
-    def _estimate(
-        self,
-        quantity: Callable[[Population], Array],
-        alpha: float,
-        is_share: bool = False,
-        is_costly: bool = False,
-        is_quantile: bool = False,
-    ) -> pd.DataFrame:
-        value, se = uncertainty.delta_method(
-            lambda params: quantity(self._nearby(params)),
-            self._fit.params,
-            self._fit.cov,
-            is_costly,
-            is_quantile,
-        )
-        value = np.where(self._unknown(quantity, np.nan_to_num(se) + 0.1 * is_share), np.nan, value)
-        return uncertainty.normal_table(value, se + 0 * value, alpha, is_share, self._reference)
-
-    def _unknown(
-        self, quantity: Callable[[Population], Array], size: Any = 0.0, by_person: bool = False
-    ) -> Any:
-        return uncertainty.depends_on(
-            lambda params: quantity(self._nearby(params)),
-            self._fit.params,
-            self._fit.unestimated,
-            lambda values: np.nanmean(values, axis=(0, 1)) if by_person else size,
-        )
-
-    def _further_out(self, n_draws: int, seed: int) -> list[list[Population]]:
-        draws = uncertainty.sampling_draws(self._fit.params, self._fit.cov, n_draws, seed)
-        return [list(map(self.model._at, draws + 0.1 * d)) for d, _ in self._fit.unestimated]
+    def _inference(self) -> SamplingDistribution:
+        return SamplingDistribution(self.estimation, self.model.population, self._reference)
 
     def _facts(self) -> list[tuple[str, str]]:
         method, _, *facts = super()._facts()
@@ -111,7 +57,7 @@ class LikelihoodResults(Saved, PersonResults, DecisionResults, Estimates):
         return [method, *sizes, *facts[:4], *null, *facts[4:]]
 
     def _notes(self) -> list[str]:
-        return super()._notes() + self.model._notes()
+        return super()._notes() + self.model.notes()
 
     def wald_test_terms(
         self,
@@ -132,7 +78,7 @@ class LikelihoodResults(Saved, PersonResults, DecisionResults, Estimates):
             For each, one test of all terms whose name contains it.
         """
         rows = np.eye(len(self._names))
-        terms = {name: rows[positions] for name, positions in self.model._terms().items()}
+        terms = {name: rows[positions] for name, positions in self.model.terms().items()}
         tests = [(name, matrix) for name, matrix in terms.items() if len(matrix) > skip_single]
         for part in combine_terms or []:
             tests.append((part, np.vstack([m for name, m in terms.items() if part in name])))
@@ -163,9 +109,9 @@ class LikelihoodResults(Saved, PersonResults, DecisionResults, Estimates):
 
         The table is the result's ``result_frame``; ``method`` corrects for multiple tests.
         """
-        positions = self.model._terms()
+        positions = self.model.terms()
         check_option("term_name", term_name, positions)
-        levels, coding = self.model.design.coding(self.model._term_of(term_name))
+        levels, coding = self.model.design.coding(self.model.term_of(term_name))
         labels = levels if factor_labels is None else list(factor_labels)
         if len(labels) != len(levels):
             raise ChoiceDataError(f"factor_labels needs {len(levels)} labels.")
@@ -219,15 +165,15 @@ class LikelihoodResults(Saved, PersonResults, DecisionResults, Estimates):
             A row for each resample.
         """
         nrep = check_count("nrep", nrep, 2, 1_000_000)
-        fit = self._fit
+        maximised, fit = self.maximised, self.estimation
         # What the fit could not estimate stays where it is, and is NaN in every resample.
-        rows = [direction * self.model._scales**2 for direction, _ in fit.unestimated]
-        space = self._space.holding(np.reshape(rows, (-1, len(fit.params))), fit.params)
-        refit = partial(self.model._refit_resample, self._fit, space, method)
+        space = maximised.space.holding(
+            fit.unestimated_directions.T * maximised.scales**2, fit.params
+        )
+        refit = partial(self.model.refit_resample, fit, space, method)
         with threads(n_jobs):
             values = bootstrap(refit, len(self._names), nrep, seed, bool(disp))
-        for direction, _ in fit.unestimated:
-            values[:, moving(direction[:, None], space.scales)] = np.nan
+        values[:, maximised.is_unestimated] = np.nan
         estimates = pd.DataFrame(values, columns=self._names)
         if store:
             self.bootstrap_results = estimates

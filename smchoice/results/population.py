@@ -1,60 +1,70 @@
-"""What a model's results must supply to get every method on persons and decisions."""
+"""The methods that the results of every population model have. `analysis` has them by topic."""
 
 from collections.abc import Callable
-from typing import Any
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
-import numpy as np
-import pandas as pd
+from smchoice.analysis import effects, persons, prediction, welfare
+from smchoice.analysis import shares as market_shares
+from smchoice.analysis import wtp as willingness
+from smchoice.analysis.fitted import FittedModel, Inference
+from smchoice.parallel import threads
+from smchoice.results.base import ParameterResults
 
-from smchoice.analysis.tastes import Population
-from smchoice.arrays import Array
+Arguments = ParamSpec("Arguments")
+Answer = TypeVar("Answer")
 
 
-class PopulationResults:
-    """A fitted population of tastes, and how uncertain it is."""
+def method(
+    function: Callable[Concatenate[FittedModel, Arguments], Answer],
+) -> Callable[Concatenate[Any, Arguments], Answer]:
+    """A function of the fitted model, as a method of its results."""
 
-    model: Any
-    converged: bool
+    @wraps(function)
+    def call(self: Any, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Answer:
+        with threads():
+            return function(self.fitted_model, *args, **kwargs)
 
-    def _population(self) -> Population:
-        """The best estimate of the population."""
+    return call
+
+
+class PopulationResults(ParameterResults):
+    """Predictions, persons' tastes, markets, effects, willingness to pay and welfare."""
+
+    def _inference(self) -> Inference:
         raise NotImplementedError
 
-    def _point_population(self) -> Population:
-        """The same at one value of the parameters, so that all its spread is over persons."""
-        return self._population()
+    @property
+    def fitted_model(self) -> FittedModel:
+        """All that the analysis knows of the fit."""
+        return FittedModel(self.model.study, self.model.specification, self._inference())
 
-    def _plausible_populations(self, n_draws: int, seed: int = 0) -> list[Population]:
-        """The population at draws from the sampling distribution or from the posterior."""
-        raise NotImplementedError
+    predict = method(prediction.predict)
+    get_prediction = method(prediction.get_prediction)
+    evaluate = method(prediction.evaluate)
+    simulate = method(prediction.simulate)
+    fittedvalues = property(method(prediction.fittedvalues))
+    resid = property(method(prediction.resid))
 
-    def _further_out(self, n_draws: int, seed: int) -> list[list[Population]]:
-        """`_plausible_populations` again, moved along each direction that is not estimated."""
-        return []
+    conditional_means = method(persons.conditional_means)
+    conditional_sds = method(persons.conditional_sds)
+    conditional_intervals = method(persons.conditional_intervals)
+    conditional_wtp = method(persons.conditional_wtp)
+    shrinkage = method(persons.shrinkage)
+    plot_distribution = method(persons.plot_distribution)
+    plot_persons = method(persons.plot_persons)
+    plot_recovery = method(persons.plot_recovery)
 
-    def _unknown(
-        self, quantity: Callable[[Population], Array], size: Any = 0.0, by_person: bool = False
-    ) -> Any:
-        """Which of a quantity's values depend on what the fit could not estimate."""
-        return False
+    shares = method(market_shares.shares)
+    demand_curve = method(market_shares.demand_curve)
+    plot_shares = method(market_shares.plot_shares)
+    plot_demand_curve = method(market_shares.plot_demand_curve)
 
-    def _value(
-        self, quantity: Callable[[Population], Array], size: Any = 0.0, by_person: bool = False
-    ) -> Array:
-        """A quantity's best estimate; NaN where it is `_unknown`."""
-        value = quantity(self._population())
-        return np.where(self._unknown(quantity, size, by_person), np.nan, value)
+    elasticities = method(effects.elasticities)
+    diversion_ratios = method(effects.diversion_ratios)
+    get_margeff = method(effects.get_margeff)
 
-    def _estimate(
-        self,
-        quantity: Callable[[Population], Array],
-        alpha: float,
-        is_share: bool = False,
-        is_costly: bool = False,
-        is_quantile: bool = False,
-    ) -> pd.DataFrame:
-        """``estimate``, ``se``, ``lower`` and ``upper`` for each element of the quantity.
+    wtp = method(willingness.wtp)
+    plot_wtp = method(willingness.plot_wtp)
 
-        One that ``is_costly`` is computed as few times as possible.
-        """
-        raise NotImplementedError
+    surplus_change = method(welfare.surplus_change)

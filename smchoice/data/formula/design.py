@@ -1,7 +1,9 @@
 """The design: a recipe, in plain data, that turns variables into the model's columns."""
 
 import math
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,10 +15,13 @@ from smchoice.data.formula.expression import Variables
 from smchoice.data.formula.factors import Factor, Levels
 from smchoice.data.limits import check_size
 from smchoice.errors import ChoiceDataError, did_you_mean
+from smchoice.storage import schema
 
 Values = dict[str, Array | Levels]
+Recipe = dict[str, Array | int]
 
 
+@schema("term", "name columns recipes")
 @dataclass
 class Term:
     """A term of the formula and its columns.
@@ -27,9 +32,10 @@ class Term:
 
     name: str
     columns: list[str]
-    recipes: list[dict[str, Array | int]]
+    recipes: list[Recipe]
 
 
+@schema("design", "factors terms cancelled")
 @dataclass
 class Design:
     """The columns of a model, as learned from the estimation sample.
@@ -47,18 +53,23 @@ class Design:
     terms: list[Term]
     cancelled: list[str] = field(default_factory=list)
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         """The columns' names."""
         return [name for term in self.terms for name in term.columns]
+
+    @property
+    def inputs(self) -> list[str]:
+        """The names of all rows of `matrix`."""
+        return self.names
 
     @property
     def variables(self) -> list[Any]:
         """The columns of the data that the design reads."""
         return list(dict.fromkeys(v for factor in self.factors.values() for v in factor.variables))
 
-    def positions(self, name: str, purpose: str) -> list[int]:
-        """The position of a column, or those of a whole term."""
+    def positions(self, name: str, purpose: str, others: Iterable[str] = ()) -> list[int]:
+        """The position of a column, or those of a whole term. ``others`` are valid elsewhere."""
         names = self.names
         known = {term.name: term.columns for term in self.terms} | {n: [n] for n in names}
         # patsy respaces code, and users type it as they wrote it.
@@ -68,7 +79,7 @@ class Design:
         if columns is None:
             raise ChoiceDataError(
                 f"{name!r} in {purpose} is neither a column nor a term of the model. "
-                f"{did_you_mean(name, known)}"
+                f"{did_you_mean(name, [*known, *others])}"
             )
         return [names.index(column) for column in columns]
 
@@ -87,36 +98,31 @@ class Design:
         values = {code: f.evaluate(variables, n_rows) for code, f in self.factors.items()}
         return self.multiply(values, n_rows)
 
+    @cached_property
+    def recipes(self) -> list[Recipe]:
+        """The recipe of each row of `matrix`."""
+        return [recipe for term in self.terms for recipe in term.recipes]
+
     def multiply(self, values: Values, n_rows: int) -> Array:
         """The design's columns from the values of its factors."""
-        recipes = [recipe for term in self.terms for recipe in term.recipes]
         check_size({term.name: len(term.columns) for term in self.terms}, n_rows)
         # The differences from the chosen row take as much again. If the system will not grant
         # both, it is better to hear so now than after filling the first.
-        np.empty((2, len(recipes), n_rows))
-        matrix = np.empty((len(recipes), n_rows))
-        for column, recipe in zip(matrix, recipes, strict=True):
-            parts = [
-                np.asarray(how)[value.codes] if isinstance(value, Levels) else value[how]
-                for how, value in zip(recipe.values(), map(values.__getitem__, recipe), strict=True)
-            ]
-            with np.errstate(over="ignore"):  # The check on magnitudes will name the column.
-                column[:] = math.prod(parts[1:], start=parts[0]) if parts else 1.0
-        return matrix
+        np.empty((2, len(self.recipes), n_rows))
+        return products(self.recipes, values, n_rows)
 
-    def state(self) -> dict[str, Any]:
-        """The design as plain data."""
-        return {
-            "factors": [factor.state() for factor in self.factors.values()],
-            "terms": [asdict(term) for term in self.terms],
-            "cancelled": self.cancelled,
-        }
 
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Design":
-        """Undo `state`."""
-        factors = {factor["code"]: Factor(**factor) for factor in state["factors"]}
-        return cls(factors, [Term(**term) for term in state["terms"]], state["cancelled"])
+def products(recipes: list[Recipe], values: Values, n_rows: int) -> Array:
+    """The columns that these recipes make of the factors' values."""
+    matrix = np.empty((len(recipes), n_rows))
+    for column, recipe in zip(matrix, recipes, strict=True):
+        parts = [
+            np.asarray(how)[value.codes] if isinstance(value, Levels) else value[how]
+            for how, value in zip(recipe.values(), map(values.__getitem__, recipe), strict=True)
+        ]
+        with np.errstate(over="ignore"):  # The check on magnitudes will name the column.
+            column[:] = math.prod(parts[1:], start=parts[0]) if parts else 1.0
+    return matrix
 
 
 def linear_constraints(constraints: Any, names: list[str]) -> tuple[Array, Array]:

@@ -3,7 +3,7 @@
 import ast
 import importlib
 import types
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -136,8 +136,8 @@ class Expression:
         if finder.summaries:
             self.pinned, self.names = ast.unparse(tree), self.names | finder.summaries
 
-    def state(self) -> dict[str, Any]:
-        """The expression as plain data. Functions and modules are saved by name."""
+    def for_saving(self) -> Self:
+        """The expression with its functions and modules given by name."""
         names, imports = {}, dict(self.imports)
         for name, value in self.names.items():
             if isinstance(value, types.ModuleType):
@@ -150,8 +150,7 @@ class Expression:
                 imports[name] = [getattr(value, "__module__", "__main__"), value.__qualname__]
             else:
                 imports[name] = ["__main__", name]
-        kept = {each.name: getattr(self, each.name) for each in fields(self)}
-        return kept | {"names": names, "imports": imports}
+        return replace(self, names=names, imports=imports)
 
 
 class _SummaryFinder(ast.NodeTransformer):

@@ -11,6 +11,7 @@ from smchoice.data import columns, text
 from smchoice.data.formula.expression import Expression, Variables
 from smchoice.data.limits import MAX_COLUMNS
 from smchoice.errors import ChoiceDataError, a_few, did_you_mean
+from smchoice.storage import schema
 
 
 class NotFinite(Exception):
@@ -28,6 +29,11 @@ class Levels(NamedTuple):
     contrast: Any = None
 
 
+@schema(
+    "factor",
+    "code variables is_column names imports memory pinned levels labels "
+    "is_rowwise outside_labels example",
+)
 @dataclass
 class Factor(Expression):
     """An expression, and what the estimation sample showed of its values.

@@ -9,7 +9,7 @@ from smchoice.arrays import Array, segment_max, segment_sum, spread
 from smchoice.data import columns
 from smchoice.data.choice_data import Roles
 from smchoice.data.limits import check_table_size, within_memory
-from smchoice.data.tasks import Tasks, find_tasks, stable_order
+from smchoice.data.tasks import Tasks, find_tasks
 from smchoice.errors import ChoiceDataError, KeywordError
 
 
@@ -63,7 +63,7 @@ def explode_ranks(data: Any, rank: Any, task: Any = None, person: Any = None) ->
     row = np.repeat(np.arange(len(places)), n_turns)
     stage = np.arange(len(row)) - (np.cumsum(n_turns) - n_turns)[row]
     new_task = spread(np.cumsum(n_stages) - n_stages, rankings.starts)[row] + stage
-    order = stable_order(new_task)
+    order = np.argsort(new_task, kind="stable")
     row, stage = row[order], stage[order]
 
     long = frame.reset_index(drop=True).take(rankings.rows[row]).reset_index(drop=True)

@@ -9,7 +9,7 @@ import pandas as pd
 from smchoice.arrays import Array
 from smchoice.data import columns, text
 from smchoice.data.limits import check_table_size, within_memory
-from smchoice.data.reshape.layout import Layout, Sources
+from smchoice.data.reshape.wide_columns import Sources, WideColumns
 from smchoice.data.table import columns_with_stub
 from smchoice.errors import ChoiceDataError, a_few
 
@@ -78,7 +78,7 @@ def wide_to_long(
     3     2  bus       1    25  bus
     """
     frame = columns.as_frame(data)
-    layout = Layout(frame, alts, sep)
+    layout = WideColumns(frame, alts, sep)
     rows = columns.filled_rows(frame, np.ones(len(frame), bool))
     if len(rows) < len(frame):
         layout.frame = frame = _without_blanks(frame, rows)
@@ -127,7 +127,7 @@ def _without_blanks(frame: pd.DataFrame, rows: Array) -> pd.DataFrame:
     return kept
 
 
-def _stack(layout: Layout, sources: Sources, fill: Any) -> pd.Series:
+def _stack(layout: WideColumns, sources: Sources, fill: Any) -> pd.Series:
     """An attribute's columns end to end, in the order of the alternatives."""
     filler = (
         pd.Series(np.full(len(layout.frame), fill)) if len(sources) < len(layout.labels) else None
@@ -145,7 +145,7 @@ def _is_no(flags: pd.Series) -> Array:
     return is_no
 
 
-def _chosen(frame: pd.DataFrame, choice: Any, layout: Layout, outside_label: Any) -> Array:
+def _chosen(frame: pd.DataFrame, choice: Any, layout: WideColumns, outside_label: Any) -> Array:
     """For each row, the position of the chosen alternative; past the last for "none"."""
     values = columns.column(frame, choice, "choice=")
     is_missing = columns.is_missing(values)
@@ -199,7 +199,7 @@ def _task_ids(frame: pd.DataFrame, task: Any, person: Any) -> pd.Series:
     return ids
 
 
-def _check_all_described(layout: Layout, attributes: Mapping[Any, Sources]) -> None:
+def _check_all_described(layout: WideColumns, attributes: Mapping[Any, Sources]) -> None:
     """Refuse what is most likely a misspelt alternative, whose columns would be left behind."""
     described = {label for sources in attributes.values() for label in sources}
     used = {name for sources in attributes.values() for name in sources.values()}

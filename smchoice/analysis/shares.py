@@ -1,0 +1,199 @@
+"""The market simulator: shares and demand curves."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from smchoice.analysis.fitted import FittedModel
+from smchoice.analysis.markets import read_scenario
+from smchoice.analysis.scenario import Scenario, product_index
+from smchoice.analysis.variables import Variable
+from smchoice.arrays import Array
+from smchoice.data.text import position_of
+from smchoice.errors import (
+    ChoiceDataError,
+    as_list,
+    check_count,
+)
+from smchoice.report.canvas import axes, figure_of, literal
+from smchoice.report.intervals import confidence, label_text, labelled_rows
+from smchoice.tastes.population import Population
+
+CELLS_AT_ONCE = 20_000_000  # Of the design, among a demand curve's copies of the data.
+
+
+def _estimate(
+    fitted: FittedModel, scenario: Scenario, quantity: Callable[[Population], Array], alpha: float
+) -> pd.DataFrame:
+    is_conditional = scenario.past is not None
+    return fitted.inference.estimate(
+        quantity, alpha, is_share=True, is_costly=scenario.is_costly, is_conditional=is_conditional
+    )
+
+
+def shares(
+    fitted: FittedModel,
+    market: Any = None,
+    conditional: bool = False,
+    by: Any = None,
+    *,
+    alpha: float = 0.05,
+) -> pd.DataFrame:
+    """The products' expected shares: their probabilities, averaged over persons and tastes.
+
+    Parameters
+    ----------
+    market : DataFrame, optional
+        One row a product, labelled by the index. Variables that describe the person come
+        from the estimation sample, with its weights, unless the market has them. Long data,
+        by default the estimation sample, give the average over their tasks.
+    conditional : bool
+        Use each person's own tastes, given that person's choices, in place of the
+        population's.
+    by : str, list of str or Series, optional
+        Segments: columns of the estimation sample (or of the long data), or a value for
+        each person, indexed by the persons' ids.
+    alpha : float
+        0.05 gives 95% intervals.
+
+    Returns
+    -------
+    DataFrame
+        ``estimate``, ``se``, ``lower`` and ``upper`` for each product, within each segment.
+        An outside option without a row is labelled "none".
+    """
+    scenario = read_scenario(fitted.study, market, conditional, by)
+    index = product_index(scenario.segment_labels, scenario.product_labels)
+    return _estimate(
+        fitted, scenario, partial(scenario.shares, fitted.specification), alpha
+    ).set_axis(index)
+
+
+def demand_curve(
+    fitted: FittedModel,
+    market: Any,
+    product: Any,
+    variable: Any,
+    values: Iterable[Any],
+    *,
+    conditional: bool = False,
+    by: Any = None,
+    all_products: bool = False,
+    alpha: float = 0.05,
+) -> pd.DataFrame:
+    """A product's share as one of its variables changes, and all else stays.
+
+    Parameters
+    ----------
+    market, conditional, by, alpha
+        As in `shares`.
+    product : label
+    variable : str
+        A column of the data, such as ``"price"``. One that describes the person changes for
+        all products.
+    values : array_like
+        Up to 10,000.
+    all_products : bool
+        Give the rivals' shares too.
+
+    Returns
+    -------
+    DataFrame
+        ``estimate``, ``se``, ``lower`` and ``upper`` for each value, within each segment.
+    """
+    points = pd.Index(as_list("values", values), name=variable)
+    check_count("len(values)", len(points), 1, 10_000)
+    if points.isin([np.inf, -np.inf]).any() or points.hasnans:
+        raise ChoiceDataError("values holds a missing or infinite value.")
+    scenario = read_scenario(fitted.study, market, conditional, by)
+    labels, changing = scenario.product_labels, Variable(fitted.study, scenario.data, variable)
+    position = position_of("product", product, labels)
+    is_changed = (scenario.products == position) | scenario.is_shared(fitted.study, variable)
+    if not is_changed[scenario.goods].any():
+        raise ChoiceDataError(
+            f"That product is the outside option or unavailable: it has no {variable!r}."
+        )
+
+    def table(values: pd.Index) -> pd.DataFrame:
+        copies = scenario.after(
+            [c._replace(shift=c.shift * is_changed) for c in map(changing.set_to, values)]
+        )
+        shown = slice(None) if all_products else position
+        found = _estimate(
+            fitted, scenario, lambda p: copies.shares(fitted.specification, p)[:, shown], alpha
+        )
+        return found.set_axis(np.arange(len(found)) // (len(found) // scenario.shape[0]))
+
+    size = max(CELLS_AT_ONCE // scenario.data.x.size, 1)
+    by_segment = pd.concat(
+        table(points[k : k + size]) for k in range(0, len(points), size)
+    ).sort_index(kind="stable")
+    return by_segment.set_axis(
+        product_index(scenario.segment_labels, points, labels if all_products else None)
+    )
+
+
+def plot_shares(
+    fitted: FittedModel,
+    market: Any = None,
+    conditional: bool = False,
+    by: Any = None,
+    *,
+    alpha: float = 0.05,
+    ax: Any = None,
+) -> Any:
+    """Draw `shares`, whose arguments these are, and return the figure."""
+    table = shares(fitted, market, conditional, by, alpha=alpha)
+    ax, positions = labelled_rows(table, ax)
+    products, _ = table.index.get_level_values(-1).factorize()
+    ax.barh(positions, table["estimate"], 0.7, color=[f"C{k}" for k in products], alpha=0.7)
+    ax.hlines(positions, table["lower"], table["upper"], color="black")
+    ax.set_xlabel(f"Share, with {confidence(alpha)}")
+    return figure_of(ax)
+
+
+def plot_demand_curve(
+    fitted: FittedModel,
+    market: Any,
+    product: Any,
+    variable: Any,
+    values: Iterable[Any],
+    *,
+    all_products: bool = False,
+    alpha: float = 0.05,
+    ax: Any = None,
+    **options: Any,
+) -> Any:
+    """Draw `demand_curve`, whose arguments these are, and return the figure."""
+    table = demand_curve(
+        fitted, market, product, variable, values, all_products=all_products, alpha=alpha, **options
+    )
+    return _draw_curves(table, table.index.nlevels - 1 - all_products, product, alpha, ax)
+
+
+def _draw_curves(table: pd.DataFrame, level: int, product: Any, alpha: float, ax: Any) -> Any:
+    """Shares against the values in one level of the index: a banded line for each of the rest."""
+    ax = axes(ax)
+    others = [k for k in range(table.index.nlevels) if k != level]
+    grouped = others if len(others) > 1 else others and others[0]
+    lines = table.groupby(level=grouped, sort=False, observed=True) if others else [("", table)]
+    for label, line in lines:
+        values = line.index.get_level_values(level)
+        if values.dtype.kind in "iuf":
+            line, values = line.iloc[values.argsort()], values.sort_values()
+            (drawn,) = ax.plot(values, line["estimate"], label=label_text(label))
+            band = {"color": drawn.get_color(), "alpha": 0.2, "linewidth": 0}
+            ax.fill_between(values, line["lower"], line["upper"], **band)
+        else:
+            names = [literal(value) for value in values]
+            (drawn,) = ax.plot(names, line["estimate"], "o", label=label_text(label))
+            ax.vlines(names, line["lower"], line["upper"], color=drawn.get_color())
+    ax.set_xlabel(f"{literal(table.index.names[level])} of {label_text(product)}")
+    ax.set_ylabel(f"Share, with {confidence(alpha)}")
+    ax.set_ylim(bottom=0)
+    if others:
+        ax.legend()
+    return figure_of(ax)

@@ -1,0 +1,185 @@
+"""A person's log-likelihood at a group of coefficient vectors, one a lane.
+
+This is the compiled form of `smchoice.specification`, and all that the integrator, the mode
+finder, the class steps and the sampler know of a model. Where the parts of a `Panel` are None,
+numba compiles their branches away, so the linear logit pays nothing for the other models.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from smchoice.arrays import Array
+from smchoice.kernels.compile import helper, inlined, kernel
+from smchoice.kernels.lanes import (
+    LANES,
+    Lanes,
+    add_to,
+    clear,
+    exp,
+    highest,
+    load,
+    load_group,
+    store,
+    total,
+)
+from smchoice.kernels.logit import Rivals, aligned, logit_loglike, rivals_workspace, task_odds
+from smchoice.kernels.program import Program, run
+from smchoice.parallel import split
+
+# After the orders 0, 1 and 2: a Hessian without the curvature of the utility or of the mixing
+# distribution, which is never indefinite.
+GAUSS_NEWTON = 3
+
+
+class Panel(NamedTuple):
+    """Choice data and a utility. ``relative`` is (columns, rows), less each task's row ``base``."""
+
+    relative: Array
+    task_starts: Array
+    person_starts: Array
+    base: Array
+    program: Program | None = None
+
+
+class Interpreter(NamedTuple):
+    """A program, with workspace for its registers and for the chain rule."""
+
+    program: Program
+    registers: Array
+    half_way: Array
+
+
+class Person(NamedTuple):
+    """Workspace for one person: coefficients in, and the derivatives by them out.
+
+    In a linear logit those three arrays are the ``columns``' own.
+    """
+
+    coefficients: Array
+    score: Array
+    hessian: Array
+    columns: Rivals
+    interpreter: Interpreter | None
+
+
+def person_workspace(panel: Panel, persons: Array) -> Person:
+    """Workspace for the largest of these persons."""
+    first, last = panel.person_starts[persons], panel.person_starts[persons + 1]
+    n_rows = int((panel.task_starts[last] - panel.task_starts[first]).max())
+    columns = rivals_workspace(len(panel.relative), int((last - first).max()), n_rows)
+    if panel.program is None:
+        return Person(columns.beta, columns.score, columns.hessian, columns, None)
+    size, registers = panel.program.n_coefficients, aligned(len(panel.program.constants))
+    registers[:] = panel.program.constants[:, None]
+    interpreter = Interpreter(panel.program, registers, aligned(size * len(columns.beta)))
+    return Person(registers[:size], aligned(size), aligned(size * size), columns, interpreter)
+
+
+def blocks_of(panel: Panel, n_nodes: int) -> list[Array]:
+    """The persons, in blocks that take a few milliseconds and a few megabytes.
+
+    That is long enough to keep the threads out of Python, and short enough for Ctrl-C.
+    """
+    size, n_rows = len(panel.relative), np.diff(panel.task_starts[panel.person_starts])
+    cost = (n_rows + 2 * size + 10) * (n_nodes + 2 * LANES) * float(size)
+    n_blocks = 2 * np.ceil(cost.sum() / 3e7) if cost.sum() > 1e6 else 1
+    return [np.arange(b.start, b.stop) for b in split(cost, cost.sum() / n_blocks + 1)]
+
+
+@helper
+def load_person(panel: Panel, who: int, person: Person) -> int:
+    """Copy a person's rivals into the workspace, and return the number of tasks."""
+    relative, rivals, starts = panel.relative, person.columns.rivals, person.columns.starts
+    first, n_rivals = panel.person_starts[who], 0
+    n_tasks = panel.person_starts[who + 1] - first
+    for task in range(first, first + n_tasks):
+        starts[task - first] = n_rivals
+        for row in range(panel.task_starts[task], panel.task_starts[task + 1]):
+            if row != panel.base[task]:
+                for k in range(len(relative)):
+                    rivals[n_rivals, k] = relative[k, row]
+                n_rivals += 1
+    starts[n_tasks] = n_rivals
+    return n_tasks
+
+
+@helper
+def _through_columns(interpreter: Interpreter, person: Person, n_tasks: int, order: int) -> Lanes:
+    """A utility ``x @ beta(coefficients)``: the linear logit, and then the chain rule."""
+    program, registers, half_way = interpreter
+    columns, score, hessian, first = person.columns, person.score, person.hessian, program.first
+    size, width = len(score), len(columns.beta)
+    run(program.instructions, registers)
+    for c in range(width):
+        store(columns.beta, c, load(registers, program.values[c]))
+    loglike = logit_loglike(columns, n_tasks, order)
+    if order == 0:
+        return loglike
+    clear(score)
+    if order > 1:
+        clear(hessian)
+        clear(half_way)
+    for e in range(len(first)):
+        slope, c, k = load(registers, first[e, 0]), first[e, 1], first[e, 2]
+        add_to(score, k, slope * load(columns.score, c))
+        for d in range(width if order > 1 else 0):
+            add_to(half_way, k * width + d, slope * load(columns.hessian, c * width + d))
+    for e in range(len(first) if order > 1 else 0):
+        slope, d, m = load(registers, first[e, 0]), first[e, 1], first[e, 2]
+        for k in range(size):
+            add_to(hessian, k * size + m, slope * load(half_way, k * width + d))
+    for e in range(len(program.second) if order == 2 else 0):
+        entry = program.second[e]
+        term = load(registers, entry[0]) * load(columns.score, entry[1])
+        add_to(hessian, entry[2] * size + entry[3], term)
+        store(hessian, entry[3] * size + entry[2], load(hessian, entry[2] * size + entry[3]))
+    return loglike
+
+
+@inlined
+def person_loglike(
+    interpreter: Interpreter | None, person: Person, n_tasks: int, order: int
+) -> Lanes:
+    """The log-probability of the loaded person's choices; pass ``person.interpreter``.
+
+    From order 1 this also fills ``person.score``, and from order 2 ``person.hessian``.
+    """
+    if interpreter is None:
+        return logit_loglike(person.columns, n_tasks, order)
+    return _through_columns(interpreter, person, n_tasks, order)
+
+
+@kernel
+def _average_logit(
+    panel: Panel, person: Person, beta: Array, weights: Array, probability: Array
+) -> None:
+    rivals, starts, lanes, _, _, odds, _ = person.columns
+    for who in range(len(panel.person_starts) - 1):
+        n_tasks, own = load_person(panel, who, person), beta[who if len(beta) > 1 else 0]
+        for group in range(weights.shape[1] // LANES):
+            for k in range(len(lanes)):
+                store(lanes, k, load_group(own, k, group))
+            weight = load_group(weights, who if len(weights) > 1 else 0, group)
+            for position in range(n_tasks):
+                task, rival = panel.person_starts[who] + position, starts[position]
+                odds_sum, shift, _ = task_odds(rivals, rival, starts[position + 1], lanes, odds)
+                share = weight / odds_sum
+                for row in range(panel.task_starts[task], panel.task_starts[task + 1]):
+                    if row != panel.base[task]:
+                        probability[row] += total(share * load(odds, rival))
+                        rival += 1
+                    elif highest(shift) > 0:
+                        probability[row] += total(share * exp(0.0 - shift))
+                    else:
+                        probability[row] += total(share)
+
+
+def average_logit(panel: Panel, beta: Array, weights: Array) -> Array:
+    """Each row's logit probability, averaged over many tastes without holding rows x tastes."""
+    if extra := -weights.shape[1] % LANES:
+        beta, weights = (np.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, extra)]) for x in (beta, weights))
+    beta, weights = (np.require(array, float, ["C", "W"]) for array in (beta, weights))
+    person = person_workspace(panel, np.arange(len(panel.person_starts) - 1))
+    _average_logit(panel, person, beta, weights, probability := np.zeros(panel.relative.shape[1]))
+    return probability

@@ -1,1 +1,0 @@
-"""How coefficients vary over persons, and the draws that integrate over them."""

@@ -1,1 +1,0 @@
-"""Sampling the mixed logit's posterior by Markov chain Monte Carlo."""

@@ -1,0 +1,1 @@
+"""The second part of a model: from utilities to choices."""

@@ -1,0 +1,175 @@
+"""What every choice rule has. A new one need give nothing but its probabilities."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from smchoice.arrays import Array, common_size, segment_sum, spread
+from smchoice.data.choice_data import ChoiceData
+from smchoice.errors import ChoiceDataError
+from smchoice.estimation.likelihood import HESSIAN, SCORE
+
+STEP = 1e-4  # Of a central difference, in units of utility.
+
+
+class Loglike(NamedTuple):
+    """The tasks' log-likelihoods, with derivatives by the coefficients, then the rule's own.
+
+    Attributes
+    ----------
+    scores : ndarray, shape (parameters, tasks)
+    hessian : ndarray
+        The weighted sum over tasks, as if utility were linear in the coefficients.
+    by_utility : ndarray
+        The derivative by each row's utility, which brings in utility's own curvature.
+    """
+
+    values: Array
+    scores: Any = None
+    hessian: Any = 0.0
+    by_utility: Any = None
+
+
+class Products:
+    """Which of ``size`` products each row of some tasks is, for sums by product."""
+
+    def __init__(self, codes: Array, size: int, task_starts: Array):
+        self.codes, self.size, self.task_starts = codes, size, task_starts
+
+    @cached_property
+    def _is_regular(self) -> bool:
+        is_full = common_size(self.task_starts) == self.size
+        return is_full and bool((self.codes.reshape(-1, self.size) == np.arange(self.size)).all())
+
+    def total(self, values: Array) -> Array:
+        """The sum for each product, of values shaped (tastes, rows)."""
+        return np.bincount(self.codes, values.sum(axis=0), self.size)
+
+    def cross(self, left: Array, right: Array) -> Array:
+        """The sum over tasks and tastes of one product's ``left`` times another's ``right``."""
+        n_tastes = len(left)
+        if self._is_regular:
+            a, b = (
+                x.T.reshape(-1, self.size, n_tastes).swapaxes(0, 1).reshape(self.size, -1)
+                for x in (left, right)
+            )
+            return a @ b.T
+        starts = np.append(0, np.cumsum(np.tile(np.diff(self.task_starts), n_tastes)))
+        where, shape = (np.tile(self.codes, n_tastes), starts), (len(starts) - 1, self.size)
+        a, b = (sparse.csr_array((x.ravel(), *where), shape) for x in (left, right))
+        return (a.T @ b).toarray()
+
+
+class ChoiceRule:
+    """How utilities become choices. Only their differences within a task may matter.
+
+    A subclass gives `probabilities`. Everything else then follows by central differences, until
+    it is overridden by exact formulas. Utilities have the rows on their last axis, and may have
+    an axis of tastes before it.
+
+    Attributes
+    ----------
+    parameters : dict
+        The rule's own parameters, and their starting values.
+    """
+
+    parameters: Mapping[str, float] = {}
+
+    def probabilities(self, data: ChoiceData, utility: Array, params: Array) -> Array:
+        """Each row's probability."""
+        raise NotImplementedError
+
+    def expected_maximum(self, data: ChoiceData, utility: Array, params: Array) -> Array:
+        """Each task's expected highest utility, up to a constant: the log-sum in a logit."""
+        raise ChoiceDataError(f"{type(self).__name__} has no expected_maximum, so no welfare.")
+
+    def features(self) -> dict[str, str]:
+        """What each parameter stands for, in words that are the same in any model that has it."""
+        return {name: f"{name} of {type(self).__name__}" for name in self.parameters}
+
+    def notes(self) -> list[str]:
+        """What a summary should say about the rule."""
+        return []
+
+    def loglike(
+        self,
+        data: ChoiceData,
+        utility: Array,
+        slopes: Array,
+        params: Array,
+        weights: Array,
+        order: int,
+    ) -> Loglike:
+        """The tasks' log-likelihoods. ``slopes`` are the utilities' by the coefficients."""
+        starts, size = data.task_starts, len(slopes)
+        place = np.arange(data.n_rows) - spread(starts[:-1], starts)
+
+        def values(utility: Array, params: Array) -> Array:
+            with np.errstate(all="ignore"):
+                return data.sum_over_choices(np.log(self.probabilities(data, utility, params)))
+
+        def first(utility: Array, params: Array) -> tuple[Array, Array]:
+            moves = STEP * (place == np.arange(place.max() + 1)[:, None])
+            by_place = values(utility + moves, params) - values(utility - moves, params)
+            by_utility = spread(by_place, starts)[place, np.arange(len(place))] / (2 * STEP)
+            own = [
+                (values(utility, params + h) - values(utility, params - h)) / (2 * STEP)
+                for h in STEP * np.eye(len(params))
+            ]
+            return np.vstack([segment_sum(slopes * by_utility, starts), *own]), by_utility
+
+        if order < SCORE:
+            return Loglike(values(utility, params))
+        scores, by_utility = first(utility, params)
+        hessian = np.zeros((len(scores), len(scores)))
+        units = np.append(np.abs(slopes).max(axis=1, initial=0), np.ones(len(params)))
+        for k in np.flatnonzero(units) if order >= HESSIAN else []:
+            move = STEP / units[k] * np.eye(len(units))[k]
+            up, down = (
+                first(utility + h[:size] @ slopes, params + h[size:])[0] for h in (move, -move)
+            )
+            hessian[k] = (up - down) @ weights / (2 * move[k])
+        return Loglike(values(utility, params), scores, (hessian + hessian.T) / 2, by_utility)
+
+    def one_by_one(
+        self,
+        data: ChoiceData,
+        utility: Array,
+        params: Array,
+        change: Array,
+        weights: Array,
+        products: Products,
+    ) -> Array:
+        """The products' weighted sums of probabilities, if each in turn has its utility changed.
+
+        The result has a row for the product that responds and a column for the one that changes.
+        """
+        return np.column_stack(
+            [
+                products.total(
+                    weights
+                    * self.probabilities(data, utility + change * (products.codes == k), params)
+                )
+                for k in range(products.size)
+            ]
+        )
+
+    def substitution(
+        self,
+        data: ChoiceData,
+        utility: Array,
+        params: Array,
+        slope: Array,
+        weights: Array,
+        products: Products,
+    ) -> Array:
+        """The derivative of `one_by_one` along a change in the utilities."""
+        step = STEP / (np.sqrt(np.mean(slope**2)) or 1)
+        up, down = (
+            self.one_by_one(data, utility, params, h * slope, weights, products)
+            for h in (step, -step)
+        )
+        return (up - down) / (2 * step)

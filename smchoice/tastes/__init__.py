@@ -1,0 +1,1 @@
+"""The third part of a model: how coefficients vary over persons."""

@@ -1,0 +1,1 @@
+"""Random coefficients, by Markov chain Monte Carlo."""

@@ -1,0 +1,1 @@
+"""Random coefficients, by maximum simulated likelihood."""

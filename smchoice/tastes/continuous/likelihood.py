@@ -1,0 +1,118 @@
+"""The mixed logit's likelihood as a function of the parameters."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from smchoice.arrays import Array
+from smchoice.kernels.person import Panel
+from smchoice.storage import schema
+from smchoice.tastes.continuous.draws import PlainDraws
+from smchoice.tastes.continuous.importance import ImportanceDraws
+from smchoice.tastes.continuous.parameters import Mixing
+from smchoice.tastes.continuous.pivoting import carry_over, refactor
+from smchoice.tastes.continuous.simulation import Simulated, simulate_likelihood
+
+ANCHOR_RANGE = 1.0  # How far adaptive draws may follow a parameter, in natural units.
+
+
+@dataclass(frozen=True, eq=False)
+class SimulatedLikelihood:
+    """The likelihood under one set of draws."""
+
+    panel: Panel
+    weights: Array
+    mixing: Mixing
+    draws: ImportanceDraws | PlainDraws
+
+    def __call__(self, params: Array, order: int) -> Simulated:
+        _ = self.draws.kept  # Made here, once, rather than by each thread.
+        mixture, entries = self.mixing.mixture(params), self.mixing.entries
+        return simulate_likelihood(self.panel, self.weights, mixture, entries, self.draws, order)
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """What is to be fitted, and with what kind of draws: the keywords ``draws`` and ``seed``.
+
+    ``gram`` holds the cross-products of the utility's derivatives within tasks.
+    """
+
+    panel: Panel
+    weights: Array
+    gram: Array
+    mixing: Mixing
+    kind: str | Array
+    seed: int
+
+    @property
+    def is_adaptive(self) -> bool:
+        return isinstance(self.kind, str) and self.kind == "adaptive"
+
+    def under(self, draws: ImportanceDraws | PlainDraws) -> SimulatedLikelihood:
+        """The likelihood under these draws."""
+        return SimulatedLikelihood(self.panel, self.weights, self.mixing, draws)
+
+    def likelihood(self, anchor: Array, n_draws: int) -> SimulatedLikelihood:
+        """The likelihood under new draws; adaptive ones are fitted at the parameters ``anchor``."""
+        mixing = self.mixing
+        if self.is_adaptive:
+            return self.under(
+                ImportanceDraws(self.panel, mixing.mixture(anchor), n_draws, self.seed)
+            )
+        return self.under(
+            PlainDraws(self.kind, n_draws, self.seed, len(mixing.random), len(self.weights))
+        )
+
+
+@schema("final draws", "n_draws order anchor signs")
+class FinalDraws(NamedTuple):
+    """What a search decided about its draws, which makes its likelihood repeatable.
+
+    Attributes
+    ----------
+    order : list of int
+        The order in which it factored the correlated coefficients' covariance.
+    anchor : ndarray
+        Its parameters when it last fitted adaptive draws; infinite if it never did.
+    signs : ndarray
+        The signs of its sds at the end. A simulated likelihood depends on them a little, so a
+        negative sd is reported as a positive one with mirrored draws.
+    """
+
+    n_draws: int
+    order: list[int]
+    anchor: Array
+    signs: Array
+
+
+@dataclass(frozen=True, eq=False)
+class FinalLikelihood:
+    """The likelihood that a search ended with, by the parameters that are reported."""
+
+    problem: Problem
+    draws: FinalDraws
+    scales: Array
+
+    @cached_property
+    def own(self) -> SimulatedLikelihood:
+        """The same by the search's parameters."""
+        mixing = replace(self.problem.mixing, correlated=self.draws.order)
+        anchor = np.nan_to_num(self.draws.anchor, posinf=0)
+        return replace(self.problem, mixing=mixing).likelihood(anchor, self.draws.n_draws)
+
+    def __call__(self, params: Array, order: int) -> Simulated:
+        reported, searched, signs = self.problem.mixing, self.own.mixing, self.draws.signs
+        here = (params if searched == reported else refactor(params, reported, searched)) * signs
+        moved = np.abs(here - self.draws.anchor) * self.scales[searched.entries[:, 0]]
+        if self.problem.is_adaptive and moved.max() > ANCHOR_RANGE:
+            # Adaptive draws serve only near their anchor. A grid of further anchors keeps the
+            # derivatives exact, which an anchor that moved with the parameters would not.
+            anchor = np.round(params * self.scales * 8) / (self.scales * 8)
+            return self.problem.likelihood(anchor, self.draws.n_draws)(params, order)
+        at = self.own(here, order)
+        if searched == reported:
+            return at.mirrored(signs)
+        return carry_over(at, searched, here, reported, params, at_maximum=False)
