@@ -103,9 +103,7 @@ def test_cross_section_against_exact_quadrature(case):
     assert ((results.params - pd.Series(case["params"])) / results.bse).abs().max() < 0.5
 
 
-@pytest.mark.parametrize(
-    "case", reference_cases(lambda case: True, "converged.json")
-)
+@pytest.mark.parametrize("case", reference_cases(lambda case: True, "converged.json"))
 def test_the_default_is_the_converged_answer(case):
     results = case_model(
         smc.MixedLogit, case, random=case["random"], correlated=case["correlated"]
