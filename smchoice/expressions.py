@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
+from scipy import special
 
 from smchoice.errors import ChoiceDataError
 
@@ -46,6 +47,7 @@ class Node(NDArrayOperatorsMixin):
 
     # In place they would be ufuncs with out=, and a node never changes.
     __iadd__, __isub__ = NDArrayOperatorsMixin.__add__, NDArrayOperatorsMixin.__sub__
+    __ipow__ = NDArrayOperatorsMixin.__pow__
     __imul__, __itruediv__ = NDArrayOperatorsMixin.__mul__, NDArrayOperatorsMixin.__truediv__
 
     def __init__(self, graph: "Graph", operation: str, arguments: "tuple[Node, ...]", value: Any):
@@ -187,6 +189,46 @@ def evaluate(outputs: Sequence[Node], inputs: Callable[[Any], Any]) -> list[Any]
     return [values[node.position] for node in outputs]
 
 
+def record(node: Node) -> tuple[list[Any], list[Any]]:
+    """The steps to a node as plain data, and the arrays among its inputs, numbered afresh."""
+    steps: list[Any] = []
+    arrays: list[Any] = []
+    place: dict[int, int] = {}
+    for each in needed_for([node]):
+        place[each.position], detail = len(steps), each.value
+        if each.arguments:
+            detail = [place[x.position] for x in each.arguments]
+        elif each.inputs and detail[0] == "array":
+            arrays.append(node.graph.arrays[detail[1]])
+            detail = "array", len(arrays) - 1
+        steps.append((each.operation, detail))
+    return steps, arrays
+
+
+def replay(steps: Sequence[Any], inputs: Callable[[Any], Any]) -> Any:
+    """The value of recorded steps, given each input's from its key; a node if those are nodes."""
+    values: list[Any] = []
+    with np.errstate(all="ignore"):
+        for operation, detail in steps:
+            if operation not in OPERATIONS:
+                values.append(inputs(detail) if operation == "input" else detail)
+                continue
+            arguments = [values[k] for k in detail]
+            graph = next((x.graph for x in arguments if isinstance(x, Node)), None)
+            values.append(
+                graph.apply(operation, *arguments) if graph else OPERATIONS[operation](*arguments)
+            )
+    return values[-1]
+
+
+def are_alike(one: Sequence[Any], other: Sequence[Any]) -> bool:
+    """Whether two records have the same steps, up to rounding in their constants."""
+    return len(one) == len(other) and all(
+        a == b or (a[0] == b[0] == "constant" and np.isclose(a[1], b[1], 1e-12, 0, True))
+        for a, b in zip(one, other, strict=True)
+    )
+
+
 def factors(node: Node) -> list[Node]:
     """The nodes whose product it is, up to its sign."""
     if node.operation == "subtract" and node.arguments[0].equals(0):
@@ -218,8 +260,26 @@ def exprel(x: Any) -> Any:
     return x.graph.apply("if_positive", 1e-4 - x * x, series, (np.exp(x) - 1) / x)
 
 
+def boxcox(x: Any, power: Any) -> Any:
+    """The Box-Cox transform, ``(x**power - 1) / power``, which is ``log(x)`` at a power of 0.
+
+    Formulas know it by this name. The power may be a number, or one of the ``parameters=``.
+    """
+    if not isinstance(x, Node) and np.any(np.asarray(x) <= 0):
+        raise ChoiceDataError(
+            f"boxcox needs positive values, and the lowest is {np.min(x):g}. Add a constant; or, "
+            "where zero means 'does not apply', write boxcox(np.where(x > 0, x, 1), power)"
+        )
+    logarithm = np.log(x)
+    if isinstance(power, Node):
+        logarithm = power.graph.node(logarithm)
+    exponent = power * logarithm
+    return logarithm * (exprel if isinstance(exponent, Node) else special.exprel)(exponent)
+
+
 _DERIVED: dict[str, Callable[..., Node]] = {
     "power": _power,
+    "boxcox": boxcox,
     "negative": lambda x: 0 - x,
     "positive": lambda x: x,
     "square": lambda x: x * x,

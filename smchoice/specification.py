@@ -4,6 +4,7 @@ That one function is all that any kind of tastes needs. It comes in NumPy for a 
 coefficients, and compiled for many.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,6 @@ import numpy as np
 
 from smchoice.arrays import Array, spread
 from smchoice.data.choice_data import ChoiceData
-from smchoice.errors import ChoiceDataError
 from smchoice.estimation.likelihood import SCORE, Evaluation
 from smchoice.parallel import in_threads
 from smchoice.rules.base import ChoiceRule, Loglike
@@ -50,7 +50,7 @@ class Specification:
     @property
     def is_linear(self) -> bool:
         """Whether each coefficient simply multiplies its column."""
-        return type(self.utility) is LinearUtility
+        return type(self.utility) is LinearUtility and len(self.utility.inputs) == self.n_utility
 
     def loglike(
         self, data: ChoiceData, weights: Array, coefficients: Array, order: int
@@ -85,7 +85,15 @@ class Specification:
         """The data with the utility's derivatives for columns, as the checks of a logit need."""
         if self.is_linear:
             return data
-        return replace(data, x=self.utility.at(data, coefficients[: self.n_utility], SCORE).first)
+        slopes = self.utility.at(data, coefficients[: self.n_utility], SCORE).first
+        # A column that cancels keeps its values, by which a check tells it from one of zeros.
+        x, cancels = slopes, np.flatnonzero(~slopes[: len(self.utility.design.names)].any(axis=1))
+        if len(cancels):
+            x = slopes.copy()
+            x[cancels] = data.x[cancels]
+        linearised = replace(data, x=x)
+        object.__setattr__(linearised, "relative", slopes)  # They are differences already.
+        return linearised
 
     def rule_params(self, coefficients: Array) -> Array:
         """The rule's parameters among many vectors of coefficients."""
@@ -112,22 +120,41 @@ class Specification:
         utility = self.utility.values(data, coefficients, data.x)
         return self.rule.expected_maximum(data, utility, self.rule_params(coefficients))
 
-    def panel(self, data: ChoiceData) -> "Panel":
-        """The data and the model as the kernels take them."""
-        from smchoice.kernels import person
+    def panel(self, data: ChoiceData, shared: Collection[int] = ()) -> "Panel":
+        """The data and the model as the kernels take them.
 
-        if type(self.rule) is not LogitRule or not self.utility.is_linear_in_columns:
-            raise ChoiceDataError(
-                f"{type(self.rule).__name__} has no compiled form, which tastes that vary need."
+        The ``shared`` coefficients stay the same while a person is loaded, in all the lanes.
+        """
+        key = self.utility, type(self.rule), *self.rule.parameters, *shared
+        return data.remember(key, lambda _: self._panel(data, tuple(shared)))
+
+    def _panel(self, data: ChoiceData, shared: tuple[int, ...]) -> "Panel":
+        from smchoice.kernels import person, rows, tree
+
+        nest, parent, lambdas = self.rule.tree(data)
+        is_logit = len(parent) == 1 and data.amounts is None
+        if is_logit and self.is_linear:
+            return person.Panel(*_arrays(data, data.relative))
+        by_row = not (is_logit and self.utility.is_linear_in_columns)
+        if (by_row, shared) not in self._programs:
+            from smchoice.utility.program import compile_program
+
+            self._programs[by_row, shared] = compile_program(
+                self.utility, len(self.names), by_row, shared
             )
-        program = None if self.is_linear else self._program
-        return person.Panel(*_arrays(data, data.relative), program)
+        # Differences keep the digits of a column that is far from zero, where they will do.
+        x = data.relative if self.utility.is_linear_in_columns else data.x
+        x = np.vstack([x, data.is_outside]) if by_row else np.empty((0, 0))
+        nests = tree.Tree(
+            *_plain(nest, parent, np.where(lambdas < 0, -1, lambdas + self.n_utility))
+        )
+        table = rows.Rows(*_plain(x, data.responses, data.task_starts), nests)  # type: ignore[call-arg]
+        columns = np.empty((0, 0)) if by_row else data.relative
+        return person.Panel(*_arrays(data, columns), self._programs[by_row, shared], table)
 
     @cached_property
-    def _program(self) -> Any:
-        from smchoice.utility.program import column_program
-
-        return column_program(self.utility)
+    def _programs(self) -> dict[Any, Any]:
+        return {}
 
 
 def by_row(weights: Array, data: ChoiceData) -> Array:
@@ -135,8 +162,11 @@ def by_row(weights: Array, data: ChoiceData) -> Array:
     return weights.T if len(weights) == 1 else spread(weights.T, data.person_rows)
 
 
-def _arrays(data: ChoiceData, columns: Array) -> tuple[Array, Array, Array, Array]:
+def _plain(*arrays: Array) -> Any:
     # Another memory layout would make numba compile the kernels anew.
-    arrays = columns, data.task_starts, data.person_starts, data.base_rows
-    a, b, c, d = (np.require(array, requirements=["C", "W"]) for array in arrays)
-    return a, b, c, d
+    return [np.require(array, requirements=["C", "W"]) for array in arrays]
+
+
+def _arrays(data: ChoiceData, columns: Array) -> tuple[Array, Array, Array, Array, Array]:
+    traits = np.empty((data.n_persons, 0)) if data.traits is None else data.person_traits
+    return _plain(columns, data.task_starts, data.person_starts, data.base_rows, traits)

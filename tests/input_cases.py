@@ -201,7 +201,7 @@ FAULTY_SAMPLES = {
         "0/1, True/False or yes/no.*holds 2",
     ),
     "coded 1/2, with labels": (lambda d: d.assign(choice=d.choice + 1), {"alt": "alt"}, "0/1"),
-    "shares": (lambda d: d.assign(choice=d.price / 5), {}, "Shares.*freq_weights="),
+    "shares": (lambda d: d.assign(choice=d.price / 5), {}, "response='shares'"),
     "unknown label": (
         lambda d: edit(d.assign(choice=chosen_label(d)), slice(3), choice=9),
         {"alt": "alt"},

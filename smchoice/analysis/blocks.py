@@ -58,7 +58,7 @@ def _stratified(n_tasks: int, n_each: int, n_draws: int, tasks: slice) -> tuple[
 
 def _match_persons(data: ChoiceData, past: ChoiceData) -> Array:
     """For each person in ``data``, that person's position in ``past``."""
-    if data is past:
+    if data is past and not data.are_choosers_apart:
         return np.arange(data.n_persons)
     if data.roles.person is None:
         raise ChoiceDataError(

@@ -68,7 +68,7 @@ def _fingerprints(data: ChoiceData, names: list[Any]) -> Array:
     hashed = pd.DataFrame(table or {0: data.source[goods]})
     rows[goods] = pd.util.hash_pandas_object(hashed, index=False)
     weights = (data.task_weights / data.task_weights.mean()).astype(np.float32)
-    tasks = segment_sum(rows, data.task_starts) + rows[data.chosen_rows] * np.uint64(2**32 + 1)
+    tasks = segment_sum(rows * pd.util.hash_array(data.responses), data.task_starts)
     return tasks + pd.util.hash_array(weights)
 
 

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from smchoice.arrays import Array
+from smchoice.data.choice_data import ChoiceData
+from smchoice.data.interactions import Pairs, add_interactions, multipliers
 from smchoice.data.study import Study
 from smchoice.specification import Specification
 from smchoice.tastes.population import Population
@@ -80,6 +82,14 @@ class FittedModel:
     study: Study
     specification: Specification
     inference: Inference
+    interactions: Pairs = ()
+
+    def whole(self, data: ChoiceData) -> Callable[[Array, Any], Array]:
+        """A function that adds their interactions to some persons' random coefficients."""
+        values = multipliers(self.study.design, data, self.interactions)
+        return lambda coefficients, persons: add_interactions(
+            coefficients, self.interactions, values[persons]
+        )
 
     @property
     def coefficient_names(self) -> list[str]:

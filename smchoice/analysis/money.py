@@ -9,8 +9,9 @@ import pandas as pd
 from smchoice.analysis.fitted import FittedModel
 from smchoice.analysis.markets import person_weights
 from smchoice.analysis.variables import Change, Variable
-from smchoice.arrays import Array, segment_of
+from smchoice.arrays import Array, segment_of, spread
 from smchoice.data.choice_data import ChoiceData, Roles
+from smchoice.data.interactions import multipliers
 from smchoice.data.study import Study
 from smchoice.errors import (
     ChoiceDataError,
@@ -188,7 +189,7 @@ class TradeOffs:
         if data is None:
             data = (
                 _blank(len(study.design.inputs))
-                if by_columns and not study.trait_variables
+                if by_columns and not (study.trait_variables or fitted.interactions)
                 else study.choices
             )
         money = (
@@ -202,6 +203,16 @@ class TradeOffs:
                 for k, n in enumerate(study.design.names)
                 if k not in money.columns
             }
+            # A random coefficient's interactions with the persons' variables are part of it.
+            values = spread(
+                multipliers(study.design, data, fitted.interactions).T, data.person_rows
+            )
+            for (k, m), value in zip(fitted.interactions, values, strict=True):
+                if own := attributes.get(study.design.names[k]):
+                    shift = np.vstack([own.shift, value * ~data.is_outside])
+                    attributes[study.design.names[k]] = Change(
+                        np.append(own.columns, m), shift, True
+                    )
         else:
             attributes = _attributes(study, data, price)
         if not attributes:
@@ -211,7 +222,9 @@ class TradeOffs:
         groups = np.zeros(data.n_rows, int) if groups is None else groups
         n_goods = np.bincount(tasks[goods], minlength=data.n_tasks).clip(1)
         weights = (person_weights(data) / n_goods)[tasks]
-        matters = [] if by_columns else [c.shift for c in [money, *attributes.values()]]
+        matters = [
+            c.shift for c in [money, *attributes.values()] if not by_columns or len(c.shift) > 1
+        ]
         matters += [data.x] * (not is_linear) + (
             [] if data.traits is None else [data.traits[:, tasks]]
         )

@@ -67,7 +67,10 @@ def _moments(fitted: FittedModel, data: ChoiceData, population: Population) -> A
     A person's mean is ``sum_r beta_r L_r / sum_r L_r``, where ``L_r`` is the probability that
     taste ``r`` gives to the person's whole sequence of choices.
     """
-    found = describe_persons([population], data, lambda tastes, _: moments(*tastes))
+    whole = fitted.whole(data)
+    found = describe_persons(
+        [population], data, lambda t, who: moments(whole(t.coefficients, who), t.weights)
+    )
     return found[..., : fitted.specification.n_utility]
 
 
@@ -99,7 +102,8 @@ def conditional_means(fitted: FittedModel, data: Any = None) -> pd.DataFrame:
     Returns
     -------
     DataFrame
-        A row for each person and a column for each coefficient, fixed ones included.
+        A row for each person and a column for each coefficient, fixed ones included. A random
+        one is the whole coefficient, with its interactions with the person's variables.
     """
     return _moment(fitted, data, 0)
 
@@ -151,12 +155,12 @@ def conditional_intervals(
         return population.tastes(first).coefficients[0, :size, 0]
 
     def describe(tastes: Tastes, persons: slice) -> list[Array]:
-        values, levels = tastes.coefficients[:, varying], [alpha / 2, 1 - alpha / 2]
+        values, levels = whole(tastes.coefficients, persons)[:, varying], [alpha / 2, 1 - alpha / 2]
         return [*moments(values, tastes.weights), *_quantiles(values, tastes.weights, levels)]
 
-    varying = np.flatnonzero(
-        np.ptp(inference.population.tastes(first).coefficients[0, :size], axis=1)
-    )
+    whole, (mean, _) = fitted.whole(choices), inference.central.moments(choices)
+    varies = np.ptp(inference.population.tastes(first).coefficients[0], axis=1) > 0
+    varying = np.flatnonzero((varies | ~np.isclose(mean, mean[0], 1e-12, 0).all(axis=0))[:size])
     table = np.empty((4, choices.n_persons, size))
     if parameter_uncertainty and len(varying) < size:
         # What everyone shares has the population's own interval.
@@ -254,12 +258,16 @@ def shrinkage(fitted: FittedModel) -> pd.DataFrame:
         the variance that the means account for.
     """
     choices, size = fitted.study.choices, fitted.specification.n_utility
-    weights = choices.task_weights[choices.person_starts[:-1]]
+    weights = choices.person_weights
 
     def columns(population: Population) -> Array:
-        mean, between, within = np.array(_pool(population.moments(choices), weights))[:, :size]
+        means, sds = population.moments(choices)
+        means = fitted.whole(choices)(means, slice(None))
+        mean, between, within = np.array(_pool(np.broadcast_arrays(means, sds), weights))[:, :size]
         own = _pool(_moments(fitted, choices, population), weights)
-        return np.array([mean, own[0], np.hypot(between, within) * (within > 0), *own[1:]])
+        return np.array(
+            [mean, own[0], np.hypot(between * (between > 1e-12 * np.abs(mean)), within), *own[1:]]
+        )
 
     names = ["population_mean", "mean_of_means", "population_sd", "sd_of_means", "within_sd"]
     table = pd.DataFrame(fitted.inference.value(columns).T, fitted.coefficient_names, names)
@@ -280,7 +288,9 @@ def plot_distribution(fitted: FittedModel, coefficient: str, *, ax: Any = None) 
     k, data = _position(fitted, coefficient), fitted.study.choices
     some = data.take_tasks(data.person_starts[np.linspace(0, data.n_persons - 1, 200).astype(int)])
     coefficients, weights = fitted.inference.population.tastes(some)
-    values, weights = np.broadcast_arrays(coefficients[:, k], weights)
+    values, weights = np.broadcast_arrays(
+        fitted.whole(some)(coefficients, slice(None))[:, k], weights
+    )
     means = conditional_means(fitted)[coefficient].dropna()
     return pictures.distribution(values.ravel(), weights.ravel(), means, ax)
 

@@ -15,7 +15,7 @@ from smchoice.analysis.blocks import (
     probabilities,
 )
 from smchoice.analysis.fitted import FittedModel
-from smchoice.arrays import Array, segment_max, segment_sum, spread
+from smchoice.arrays import Array, segment_max, segment_of, segment_sum, spread
 from smchoice.data.arrays import add_column
 from smchoice.data.choice_data import ChoiceData
 from smchoice.data.sample import unit_weights
@@ -116,25 +116,28 @@ def _accuracy(probability: Array, data: ChoiceData) -> dict[str, float]:
     weights, counts = unit_weights(data, by_person=False)
     highest = spread(segment_max(probability, data.task_starts), data.task_starts)
     is_top = probability >= highest * (1 - 1e-12)
-    hits = is_top[data.chosen_rows] / segment_sum(is_top.astype(int), data.task_starts)
+    hits = data.sum_over_choices(is_top * 1.0) / segment_sum(is_top.astype(int), data.task_starts)
     copies = counts if data.roles.person is None else segment_max(counts, data.person_starts)
 
     def total(values: Array) -> tuple[float, float]:
         found = np.sum(weights * values)
-        deviations = segment_sum(weights * (values - found / weights.sum()), data.person_starts)
+        expected = found * data.n_choices / (weights @ data.n_choices)
+        deviations = segment_sum(weights * (values - expected), data.person_starts)
         n_persons = copies.sum()
         variance = np.sum(deviations**2 / copies.clip(1)) * n_persons / (n_persons - 1)
         return found, np.sqrt(variance)
 
     with np.errstate(divide="ignore", invalid="ignore"):
-        loglike, loglike_se = total(np.log(np.where(weights > 0, probability[data.chosen_rows], 1)))
-        hit_rate, hit_rate_se = np.divide(total(hits), weights.sum())
+        loglike, loglike_se = total(
+            np.where(weights > 0, data.sum_over_choices(np.log(probability)), 0)
+        )
+        hit_rate, hit_rate_se = np.divide(total(hits), weights @ data.n_choices)
     return {
         "loglike": loglike,
         "hit_rate": hit_rate,
         "loglike_se": loglike_se,
         "hit_rate_se": hit_rate_se,
-        "n_tasks": counts.sum(),
+        "n_tasks": counts @ data.n_choices,
     }
 
 
@@ -175,6 +178,23 @@ def evaluate(
     return table.mask(table.index.str.startswith("loglike") & np.any(is_unknown))
 
 
+def _simulate_counts(
+    fitted: FittedModel, probability: Array, rng: np.random.Generator
+) -> pd.Series:
+    data = fitted.study.choices
+    place = (
+        segment_of(data.task_starts),
+        np.arange(data.n_rows) - spread(data.task_starts[:-1], data.task_starts),
+    )
+    # Each task's rows come last, since the last cell takes whatever rounding leaves.
+    table, place = np.zeros((data.n_tasks, data.set_sizes.max())), (place[0], -1 - place[1])
+    table[place] = probability
+    totals = data.counts if data.counts is not None and data.are_choosers_apart else data.n_choices
+    drawn = rng.multinomial(totals.astype(int), table / table.sum(axis=1, keepdims=True))[place]
+    counts = data.to_rows(np.bincount(data.source, drawn)[data.source], fitted.study.response.code)
+    return counts if counts.hasnans else counts.astype(int)
+
+
 def simulate(
     fitted: FittedModel,
     data: Any = None,
@@ -195,7 +215,8 @@ def simulate(
     Returns
     -------
     Series
-        1 for the chosen rows and 0 for the others, to assign as the response column.
+        1 for the chosen rows and 0 for the others, to assign as the response column. A sample of
+        counts gets counts, with its own totals.
     """
     choices, specification = fitted.study.read(data, **arrays), fitted.specification
     # A stream of its own, in case the caller drew the attributes from the same seed.
@@ -215,10 +236,15 @@ def simulate(
         coefficients, _ = block.tastes.pick(np.arange(len(own)), drawn[:, None])
         return specification.probabilities(block.data, coefficients, np.ones((1, 1)))
 
-    past = fitted.study.choices if conditional else None
-    probability = np.concatenate(
-        by_block(work, fitted.inference.population, choices, past, n_cells=4_000_000)
-    )
+    past, population = fitted.study.choices if conditional else None, fitted.inference.population
+    is_crowd = choices.roles.response == "counts" and choices.chosen is not None
+    if is_crowd and choices.roles.person is None:  # Each chooser has other tastes.
+        return _simulate_counts(
+            fitted, probabilities(specification, population, choices, past), rng
+        )
+    probability = np.concatenate(by_block(work, population, choices, past, n_cells=4_000_000))
+    if is_crowd:
+        return _simulate_counts(fitted, probability, rng)
     # The alternative with the largest log probability plus a Gumbel draw has that probability.
     with np.errstate(divide="ignore"):
         utility = np.log(probability) + rng.gumbel(size=choices.n_rows)
@@ -233,6 +259,6 @@ def fittedvalues(fitted: FittedModel) -> pd.Series:
 
 
 def resid(fitted: FittedModel) -> pd.Series:
-    """The response, as 0 or 1, less the fitted probability."""
-    choices = fitted.study.choices
-    return (choices.to_rows(choices.responses) - predict(fitted).to_numpy()).rename("resid")
+    """The response, as 0 or 1, less the fitted probability; for counts, less the expected count."""
+    responses, totals = fitted.study.choices.responses_by_source()
+    return (responses - totals.to_numpy() * predict(fitted).to_numpy()).rename("resid")

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from smchoice.arrays import Array
+from smchoice.data.interactions import Persons
 from smchoice.tastes.continuous.description import STATISTICS
 from smchoice.tastes.continuous.parameters import Mixing
 
@@ -21,9 +22,14 @@ def with_errors(mixing: Mixing, values: Array, se: Array) -> pd.DataFrame:
     return pd.DataFrame(table, mixing.random_names)
 
 
-def for_summary(mixing: Mixing, random_summary: Callable[[], pd.DataFrame]) -> list[pd.DataFrame]:
+def for_summary(
+    mixing: Mixing, random_summary: Callable[[], pd.DataFrame], persons: Persons | None = None
+) -> list[pd.DataFrame]:
     """What the table of parameters does not show already."""
-    if not mixing.correlated and set(mixing.random.values()) == {"normal"}:
+    if not (mixing.correlated or persons) and set(mixing.random.values()) <= {
+        "normal",
+        "zero_mean_normal",
+    }:
         return []
     summary = random_summary()
     own = summary[["mean", "mean_se", "median", "sd", "sd_se", "share_positive"]]
@@ -38,10 +44,19 @@ def for_summary(mixing: Mixing, random_summary: Callable[[], pd.DataFrame]) -> l
     return tables
 
 
-def meanings(mixing: Mixing) -> list[str]:
+def meanings(mixing: Mixing, persons: Persons | None = None) -> list[str]:
     """A note for each coefficient whose parameters are not its mean and standard deviation."""
     families = {mixing.names[k]: mixing.distribution_of(k) for k in mixing.random}
     notes = [f"{name} is {f.name}: {f.meaning}." for name, f in families.items() if f and f.meaning]
+    if mixing.unit_mean is not None:
+        notes[-1] = (
+            "Each person's utility has a lognormal scale of mean 1; sd.scale is that of its log."
+        )
+    if persons:
+        notes.append(
+            "'Own scale' describes each whole coefficient over the sample's persons, with what "
+            "their variables add to it."
+        )
     if any(mixing.random[k] != "normal" for k in mixing.correlated):
         notes.append(
             "The correlations are those of the coefficients on their own scale. cov_re and the "
@@ -53,5 +68,7 @@ def meanings(mixing: Mixing) -> list[str]:
 def log_signs(mixing: Mixing) -> dict[str, int]:
     """The sign of each lognormal coefficient."""
     return {
-        name: int(sign) for name, sign in zip(mixing.names, mixing.log_signs, strict=True) if sign
+        mixing.names[k]: int(sign)
+        for k, sign in enumerate(mixing.log_signs)
+        if sign and k != mixing.unit_mean
     }

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from smchoice.arrays import Array, members, segment_of, spread, varies_within
+from smchoice.arrays import Array, members, segment_of, segment_sum, spread, varies_within
 from smchoice.data import columns
 from smchoice.errors import ChoiceDataError, a_few
 from smchoice.parallel import split
@@ -19,7 +19,7 @@ OUTSIDE = "none"  # The label of an outside option that has no row.
 Result = TypeVar("Result")
 
 
-@schema("roles", "task person alt available outside_option weights freq_weights missing")
+@schema("roles", "task person alt available outside_option weights freq_weights missing response")
 @dataclass(frozen=True)
 class Roles:
     """Which columns of the data play which part: the keywords that every model takes."""
@@ -32,6 +32,7 @@ class Roles:
     weights: Any = None
     freq_weights: Any = None
     missing: str = "raise"
+    response: str = "choice"
 
     def __post_init__(self) -> None:
         # The rest of the code tells True and False from a column's name by identity.
@@ -42,7 +43,7 @@ class Roles:
 @schema(
     "choices",
     "x task_starts person_starts chosen is_outside person_ids task_ids alts alt_labels weights "
-    "counts frame source unavailable n_dropped roles traits",
+    "counts frame source unavailable n_dropped roles traits amounts",
 )
 @dataclass(frozen=True, eq=False)
 class ChoiceData:
@@ -78,6 +79,8 @@ class ChoiceData:
         How many tasks ``missing="drop"`` removed.
     traits : ndarray or None, shape (columns, tasks)
         The persons' variables on which their tastes depend.
+    amounts : ndarray or None
+        Each row's count or share, where the response is those. ``chosen`` is then the largest.
     """
 
     x: Array
@@ -97,6 +100,7 @@ class ChoiceData:
     n_dropped: int
     roles: Roles
     traits: Array | None = None
+    amounts: Array | None = None
 
     @property
     def n_rows(self) -> int:
@@ -149,11 +153,39 @@ class ChoiceData:
     @cached_property
     def responses(self) -> Array:
         """How often each row was chosen."""
+        if self.amounts is not None:
+            return self.amounts
         return np.bincount(self.chosen_rows, minlength=self.n_rows) * 1.0
 
+    @property
+    def are_choosers_apart(self) -> bool:
+        """Whether each task of the caller's stands here once for each alternative chosen in it."""
+        return self.roles.response != "choice" and self.amounts is None and self.chosen is not None
+
+    def responses_by_source(self) -> tuple[pd.Series, pd.Series]:
+        """In the caller's order: each row's response, and its task's total."""
+        if self.counts is None or not self.are_choosers_apart:
+            return self.to_rows(self.responses), self.to_rows(
+                spread(self.n_choices, self.task_starts)
+            )
+        each = spread(self.counts, self.task_starts)
+        own, total = (
+            np.bincount(self.source, x)[self.source] for x in (each * self.responses, each)
+        )
+        return self.to_rows(own), self.to_rows(total)
+
+    @cached_property
+    def n_choices(self) -> Array:
+        """How many choices each task holds."""
+        if self.amounts is None:
+            return np.ones(self.n_tasks)
+        return segment_sum(self.amounts, self.task_starts)
+
     def sum_over_choices(self, values: Array) -> Array:
-        """For each task, the value of its chosen row."""
-        return values[..., self.chosen_rows]
+        """For each task, the sum of its rows' values, each as often as it was chosen."""
+        if self.amounts is None:
+            return values[..., self.chosen_rows]
+        return segment_sum(np.where(self.amounts > 0, values, 0) * self.amounts, self.task_starts)
 
     @property
     def person_traits(self) -> Array:
@@ -180,7 +212,13 @@ class ChoiceData:
     def task_weights(self) -> Array:
         """How much each task counts in an average: sampling weight times frequency."""
         given = [weights for weights in (self.weights, self.counts) if weights is not None]
-        return np.prod([np.ones(self.n_tasks), *given], axis=0)
+        return np.prod([self.n_choices, *given], axis=0)
+
+    @property
+    def person_weights(self) -> Array:
+        """How much each person counts in an average over persons."""
+        given = [w[self.person_starts[:-1]] for w in (self.weights, self.counts) if w is not None]
+        return np.prod([np.ones(self.n_persons), *given], axis=0)
 
     @cached_property
     def _remembered(self) -> dict[Hashable, Any]:
@@ -222,7 +260,9 @@ class ChoiceData:
         """These rows, each as a task and a person of its own, without the choices."""
         tasks, starts = segment_of(self.task_starts)[rows], np.arange(len(rows) + 1)
         return replace(
-            self._select(tasks, rows, starts, starts, pd.RangeIndex(len(rows))), chosen=None
+            self._select(tasks, rows, starts, starts, pd.RangeIndex(len(rows))),
+            chosen=None,
+            amounts=None,
         )
 
     def take_tasks(self, tasks: Array) -> "ChoiceData":
@@ -251,6 +291,7 @@ class ChoiceData:
             counts=None if self.counts is None else self.counts[tasks],
             source=self.source[rows],
             traits=None if self.traits is None else self.traits[:, tasks],
+            amounts=None if self.amounts is None else self.amounts[rows],
         )
 
     def take_persons(self, persons: Array) -> "ChoiceData":

@@ -15,8 +15,9 @@ from smchoice.data.sample import Sample
 def describe(data: ChoiceData, design: Design, sample: Sample) -> pd.DataFrame:
     """The table of ``model.describe()``."""
     per_task = np.ones(data.n_tasks) if data.counts is None else data.counts
-    offers, choices = spread(per_task, data.task_starts), np.zeros(data.n_rows)
-    choices[data.chosen_rows] = per_task
+    choices = spread(per_task, data.task_starts) * data.responses
+    per_task = per_task * data.n_choices
+    offers = spread(per_task, data.task_starts)
 
     sizes = np.bincount(data.set_sizes, per_task)
     totals = {("sample", "persons"): sample.n_persons, ("sample", "tasks"): sample.n_tasks}
@@ -30,7 +31,8 @@ def describe(data: ChoiceData, design: Design, sample: Sample) -> pd.DataFrame:
 
     table = pd.DataFrame(lines, columns=["variable", "level", "count", "chosen"])
     table["share"] = table["chosen"] / table["count"]
-    table = table.astype({"count": "int64", "chosen": "Int64"})
+    if data.roles.response != "shares":
+        table = table.astype({"count": "int64", "chosen": "Int64"})
     # Numbered in order of appearance, since labels of mixed types have no order of their own.
     (outer, variables), (inner, labels) = (
         pd.factorize(table.pop(k)) for k in ("variable", "level")

@@ -1,5 +1,7 @@
 """Whether the data could, in principle, tell the coefficients apart."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from smchoice.arrays import Array, spread
@@ -13,12 +15,12 @@ SINGULAR = 1e-12
 ROUNDING = 4 * np.finfo(float).eps
 
 
-def informative_rows(data: ChoiceData) -> Array:
+def informative_rows(data: ChoiceData, among: Array | bool = True) -> Array:
     """The differences from the chosen row, without the tasks of weight zero."""
     has_weight = data.task_weights > 0
-    if has_weight.all():
+    if has_weight.all() and among is True:
         return data.relative
-    return data.relative[:, spread(has_weight, data.task_starts)]
+    return data.relative[:, spread(has_weight, data.task_starts) & among]
 
 
 def dependent_columns(gram: Array, noise: Array | float = 0.0, basis: Array | None = None) -> Array:
@@ -50,10 +52,13 @@ def check_magnitudes(data: ChoiceData, names: list[str]) -> None:
         )
 
 
-def check_identified(data: ChoiceData, names: list[str], basis: Array | None = None) -> None:
+def check_identified(
+    data: ChoiceData, names: list[str], basis: Array | None = None, parameters: Collection[str] = ()
+) -> None:
     """Refuse columns that are constant or collinear within tasks, unless constraints make up.
 
-    ``basis`` spans the directions that the constraints allow.
+    ``basis`` spans the directions that the constraints allow. The columns for a utility's
+    ``parameters`` are its derivatives by them.
     """
     labels, level = np.array(names, dtype=object), _peaks(data.x)
     differences = informative_rows(data)
@@ -63,6 +68,13 @@ def check_identified(data: ChoiceData, names: list[str], basis: Array | None = N
     gram = differences @ differences.T * np.outer(varies, varies)
     is_free = basis is None or basis.shape[0] == basis.shape[1]
     dependent = dependent_columns(gram, noise * varies, None if is_free else basis)
+    if any(name in parameters for name in labels[dependent]):
+        raise IdentificationError(
+            f"{a_few(labels[dependent], 20)}: not identified, since some change in "
+            f"{'them' if dependent.sum() > 1 else 'it'} leaves all probabilities as they are. Each "
+            "term has a coefficient already, so a parameter cannot merely multiply one: leave it "
+            "out, or write offset(b * x). A scale needs coefficients that its groups share."
+        )
     if (dependent & (level == 0)).any():
         raise IdentificationError(
             f"{a_few(labels[dependent & (level == 0)])}: zero in every row in use, so there is "

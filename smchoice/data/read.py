@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from smchoice.arrays import Array, segment_sum
+from smchoice.arrays import Array, segment_max, segment_sum, spread
 from smchoice.data.alternatives import Alternatives, check_distinct, read_alternatives
+from smchoice.data.amounts import read_amounts
 from smchoice.data.choice_data import ChoiceData, Roles
 from smchoice.data.formula import Design, Factor, Formula, NotFinite
 from smchoice.data.response import chosen_rows
@@ -39,6 +40,7 @@ def read_choices(
         Further columns in which a missing value spoils a task.
     """
     check_option("missing", roles.missing, ["raise", "drop"])
+    check_option("response", roles.response, ["choice", "counts", "shares"])
     learn = isinstance(design, Formula)
     screen = Screen(frame, roles)
     if learn:
@@ -54,16 +56,35 @@ def read_choices(
     design, x = _build_design(screen, design)
     offered = screen.offered()
     alts = read_alternatives(screen, offered)
-    is_chosen = None if response is None else chosen_rows(response, screen, offered, alts, learn)
+    is_chosen = amounts = None
+    if response is not None and roles.response == "choice":
+        is_chosen = chosen_rows(response, screen, offered, alts, learn)
+    elif response is not None:
+        is_chosen, amounts = read_amounts(response, screen, offered)
     if alts is not None:
         check_distinct(alts, offered)
-    data = _assemble(screen, offered, alts, is_chosen, x)
+    data = replace(_assemble(screen, offered, alts, is_chosen, x), amounts=amounts)
     if roles.outside_option is True:
         data = _add_outside_rows(data, alts, is_chosen)
     if data.is_outside.any():
         data = replace(data, x=np.zeros((len(x), len(data.source))))
         data.x[:, ~data.is_outside] = x
+    _check_scale(data, design)
     return data, design
+
+
+def _check_scale(data: ChoiceData, design: Design) -> None:
+    for name in (name for term in design.scale for name in term.columns):
+        values = np.where(data.is_outside, -np.inf, data.x[design.inputs.index(name)])
+        is_lower = ~data.is_outside & (
+            values < spread(segment_max(values, data.task_starts), data.task_starts)
+        )
+        if is_lower.any():
+            tasks = np.flatnonzero(segment_max(is_lower, data.task_starts))
+            raise ChoiceDataError(
+                f"{name.removeprefix('log_scale.')!r}, for scale=, must be the same for all of a "
+                f"task's alternatives, but varies in {data.name_tasks(tasks)}."
+            )
 
 
 def _check_long(screen: Screen) -> None:

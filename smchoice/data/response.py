@@ -13,8 +13,8 @@ from smchoice.errors import ChoiceDataError, a_few, did_you_mean
 
 _ACCEPTED = (
     "Mark the chosen row of each task with 1 and the others with 0, or repeat the chosen label on "
-    "the task's rows and pass alt=. Shares and counts are not choices: give each choice a task, "
-    "with freq_weights=. For rankings see explode_ranks; for one row a task, wide_to_long."
+    "the task's rows and pass alt=. For counts or shares pass response='counts' or "
+    "response='shares'. For rankings see explode_ranks; for one row a task, wide_to_long."
 )
 
 

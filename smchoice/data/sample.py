@@ -23,7 +23,9 @@ def unit_weights(data: ChoiceData, by_person: bool) -> tuple[Array, Array]:
         weights = data.per_unit(data.weights, starts, f"weights={data.roles.weights!r}")
         if not (weights * counts).any():
             raise ChoiceDataError("Every task has a weight or a frequency of zero.")
-        weights = weights / np.average(weights, weights=counts)
+        weights = weights / np.average(
+            weights, weights=counts * (1 if by_person else data.n_choices)
+        )
     return weights * counts, counts
 
 
@@ -44,16 +46,16 @@ class Sample:
     def of(cls, data: ChoiceData, by_person: bool) -> "Sample":
         """Count a sample whose likelihood is by person, or by task."""
         weights, counts = unit_weights(data, by_person)
-        n_persons = counts.sum()
+        n_persons = counts.sum() if by_person else counts @ data.n_choices
         if by_person:
             weights, counts = np.repeat([weights, counts], np.diff(data.person_starts), axis=1)
         elif data.roles.person is not None:
             n_persons = np.count_nonzero(np.add.reduceat(counts, data.person_starts[:-1]))
-        sizes = data.set_sizes
+        sizes, weights, counts = data.set_sizes, weights * data.n_choices, counts * data.n_choices
         return cls(
-            n_tasks=int(counts.sum()),
-            n_persons=int(n_persons),
-            n_single=int(counts[sizes == 1].sum()),
+            n_tasks=round(counts.sum()),
+            n_persons=round(float(n_persons)),
+            n_single=round(counts[sizes == 1].sum()),
             n_dropped=data.n_dropped,
             largest_set=int(sizes.max()),
             llnull=-float(np.sum(weights * np.log(sizes))),

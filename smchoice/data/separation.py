@@ -90,6 +90,8 @@ def _prune(differences: Array, direction: Array) -> Array:
 def check_not_separated(data: ChoiceData, names: list[str], basis: Array | None = None) -> None:
     """Refuse separated data, naming the variables. ``basis`` spans the directions allowed."""
     differences = informative_rows(data)
+    if data.amounts is not None:  # No direction may lower any of the chosen rows.
+        differences = np.hstack([differences, -informative_rows(data, data.amounts > 0)])
     if basis is None or basis.shape[0] == basis.shape[1]:
         basis = np.eye(len(names))
     else:
@@ -114,9 +116,9 @@ def check_not_separated(data: ChoiceData, names: list[str], basis: Array | None 
 
 def _explain(data: ChoiceData, culprits: list[str], is_ruled_out: Array) -> str:
     """The cause in the data's terms: a base level has no coefficient to be named by."""
-    if data.is_outside[is_ruled_out].all() and not data.is_outside[data.chosen_rows].any():
+    if data.is_outside[is_ruled_out].all() and not data.responses[data.is_outside].any():
         return "The outside option is never chosen. Fit the model without it."
-    chosen = data.source[data.chosen_rows[data.task_weights > 0]]
+    chosen = data.source[data.responses * spread(data.task_weights, data.task_starts) > 0]
     ruled_out = data.source[is_ruled_out & ~data.is_outside]
     for name, values in data.frame.items():
         as_levels = rf"(?<!\w){re.escape(str(name))}(?!\w)[^:]*\["

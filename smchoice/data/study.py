@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from smchoice.data import arrays
+from smchoice.data.amounts import choosers_apart
 from smchoice.data.census import Census
 from smchoice.data.choice_data import ChoiceData, Roles
 from smchoice.data.formula import Design, Factor, Formula
@@ -63,6 +64,7 @@ class Study:
             check_magnitudes(data, design.inputs)
         learned = traits and Traits.learn(*traits, data)
         data = replace(data, traits=learned.of(data)) if learned and needed else data
+        data = _in_units(data, by_person)
         sample = Sample.of(data, by_person)
         return cls(text, formula.response, design, learned, roles, by_person, sample, data)
 
@@ -127,9 +129,8 @@ class Study:
         roles = arrays.add_roles(frame, replace(self.roles, **named), unnamed)
         response = self.response if with_response else None
         with within_memory():
-            return self.with_traits(
-                read_new(frame, roles, self.design, response, self.sample, self.trait_variables)
-            )
+            new = read_new(frame, roles, self.design, response, self.sample, self.trait_variables)
+            return _in_units(self.with_traits(new), self.by_person)
 
     def notes(self) -> list[str]:
         """What a summary should say about the data and the formula."""
@@ -141,3 +142,8 @@ class Study:
                 f"Left out, as it cancels within tasks: {', '.join(self.design.cancelled)}."
             )
         return notes
+
+
+def _in_units(data: ChoiceData, by_person: bool) -> ChoiceData:
+    is_crowd = by_person and data.amounts is not None and data.roles.person is None
+    return choosers_apart(data) if is_crowd else data

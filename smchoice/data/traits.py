@@ -1,6 +1,7 @@
 """The persons' traits: variables on which their tastes depend, as with ``membership=``."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ def parse_traits(given: Any, keyword: str, frame: pd.DataFrame, namespace: Any) 
     """The formula for a keyword. Arrays are added to the frame, and get an intercept."""
     if given is None or isinstance(given, str):
         formula = Formula.parse(given or "1", frame, namespace)
-        if formula.response is not None or not formula.terms:
+        if formula.response is not None or not formula.terms or formula.offsets:
             raise ChoiceDataError(
                 f"{keyword}={given!r} must be a right-hand side alone, like '~ income'."
             )
@@ -26,6 +27,22 @@ def parse_traits(given: Any, keyword: str, frame: pd.DataFrame, namespace: Any) 
     varying = [x for _, x in _table(given, keyword, frame).items() if x.nunique(dropna=False) > 1]
     formula = Formula.of_columns("", [arrays.add_column(frame, x, keyword) for x in varying])
     return Formula(None, formula.factors, [(), *formula.terms])
+
+
+def parse_means(
+    means: Any, frame: pd.DataFrame, namespace: Any
+) -> tuple[str, list[Formula]] | None:
+    """The keyword ``means=`` as traits: a formula for each of its `keys_of_means`."""
+    given = means.values() if isinstance(means, Mapping) else [] if means is None else [means]
+    formulas = [parse_traits(each, "means", frame, namespace) for each in given]
+    if not all(formula.variables for formula in formulas):
+        raise ChoiceDataError("Each formula in means= needs a variable, as in '~ age'.")
+    return ("means", formulas) if formulas else None
+
+
+def keys_of_means(means: Any) -> list[Any]:
+    """The coefficients that ``means=`` names; None stands for all that are random."""
+    return list(means) if isinstance(means, Mapping) else [] if means is None else [None]
 
 
 def _table(given: Any, keyword: str, frame: pd.DataFrame) -> pd.DataFrame:
@@ -80,6 +97,8 @@ class Traits:
     @classmethod
     def learn(cls, keyword: str, formulas: list[Formula], data: ChoiceData) -> "Traits":
         """Code the traits of the estimation sample."""
+        if keyword == "means":  # Coded beside an intercept, which is the mean itself.
+            formulas = [replace(f, terms=[(), *filter(None, f.terms)]) for f in formulas]
         try:
             learned = [
                 f.learn(person_values(data, f.variables, keyword), data.n_persons, None)
@@ -87,7 +106,8 @@ class Traits:
             ]
         except NotFinite as gap:
             raise _not_finite(gap, keyword, data) from None
-        return cls(keyword, [design for design, _ in learned])
+        first = int(keyword == "means")
+        return cls(keyword, [replace(design, terms=design.terms[first:]) for design, _ in learned])
 
     @property
     def variables(self) -> list[Any]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from smchoice.arrays import Array
+from smchoice.kernels import tree
 from smchoice.kernels.compile import helper, inlined, kernel
 from smchoice.kernels.lanes import (
     LANES,
@@ -25,21 +26,26 @@ from smchoice.kernels.lanes import (
 )
 from smchoice.kernels.logit import Rivals, aligned, logit_loglike, rivals_workspace, task_odds
 from smchoice.kernels.program import Program, run
+from smchoice.kernels.rows import Rows, RowWorkspace, loglike_by_rows, row_workspace
 from smchoice.parallel import split
 
-# After the orders 0, 1 and 2: a Hessian without the curvature of the utility or of the mixing
-# distribution, which is never indefinite.
-GAUSS_NEWTON = 3
+GAUSS_NEWTON = tree.GAUSS_NEWTON
 
 
 class Panel(NamedTuple):
-    """Choice data and a utility. ``relative`` is (columns, rows), less each task's row ``base``."""
+    """Choice data and a model of them.
+
+    ``relative`` is (columns, rows), less each task's row ``base``, and ``traits`` is (persons,
+    traits). The linear logit of single choices needs no ``program`` and no ``rows``.
+    """
 
     relative: Array
     task_starts: Array
     person_starts: Array
     base: Array
+    traits: Array
     program: Program | None = None
+    rows: Rows | None = None
 
 
 class Interpreter(NamedTuple):
@@ -48,6 +54,8 @@ class Interpreter(NamedTuple):
     program: Program
     registers: Array
     half_way: Array
+    rows: Rows
+    work: RowWorkspace
 
 
 class Person(NamedTuple):
@@ -61,6 +69,7 @@ class Person(NamedTuple):
     hessian: Array
     columns: Rivals
     interpreter: Interpreter | None
+    state: Array
 
 
 def person_workspace(panel: Panel, persons: Array) -> Person:
@@ -68,12 +77,20 @@ def person_workspace(panel: Panel, persons: Array) -> Person:
     first, last = panel.person_starts[persons], panel.person_starts[persons + 1]
     n_rows = int((panel.task_starts[last] - panel.task_starts[first]).max())
     columns = rivals_workspace(len(panel.relative), int((last - first).max()), n_rows)
-    if panel.program is None:
-        return Person(columns.beta, columns.score, columns.hessian, columns, None)
+    if panel.program is None or panel.rows is None:
+        return Person(
+            columns.beta, columns.score, columns.hessian, columns, None, np.zeros(2, np.int64)
+        )
+    largest_set = int(np.diff(panel.task_starts[first.min() : last.max() + 1]).max())
+    work = row_workspace(panel.program, panel.rows, n_rows, largest_set)
     size, registers = panel.program.n_coefficients, aligned(len(panel.program.constants))
     registers[:] = panel.program.constants[:, None]
-    interpreter = Interpreter(panel.program, registers, aligned(size * len(columns.beta)))
-    return Person(registers[:size], aligned(size), aligned(size * size), columns, interpreter)
+    interpreter = Interpreter(
+        panel.program, registers, aligned(size * len(columns.beta)), panel.rows, work
+    )
+    return Person(
+        registers[:size], aligned(size), aligned(size * size), columns, interpreter, work.state
+    )
 
 
 def blocks_of(panel: Panel, n_nodes: int) -> list[Array]:
@@ -82,6 +99,7 @@ def blocks_of(panel: Panel, n_nodes: int) -> list[Array]:
     That is long enough to keep the threads out of Python, and short enough for Ctrl-C.
     """
     size, n_rows = len(panel.relative), np.diff(panel.task_starts[panel.person_starts])
+    size = size if panel.program is None else 3 * panel.program.n_coefficients
     cost = (n_rows + 2 * size + 10) * (n_nodes + 2 * LANES) * float(size)
     n_blocks = 2 * np.ceil(cost.sum() / 3e7) if cost.sum() > 1e6 else 1
     return [np.arange(b.start, b.stop) for b in split(cost, cost.sum() / n_blocks + 1)]
@@ -93,6 +111,7 @@ def load_person(panel: Panel, who: int, person: Person) -> int:
     relative, rivals, starts = panel.relative, person.columns.rivals, person.columns.starts
     first, n_rivals = panel.person_starts[who], 0
     n_tasks = panel.person_starts[who + 1] - first
+    person.state[0], person.state[1] = first, 0
     for task in range(first, first + n_tasks):
         starts[task - first] = n_rivals
         for row in range(panel.task_starts[task], panel.task_starts[task + 1]):
@@ -107,10 +126,9 @@ def load_person(panel: Panel, who: int, person: Person) -> int:
 @helper
 def _through_columns(interpreter: Interpreter, person: Person, n_tasks: int, order: int) -> Lanes:
     """A utility ``x @ beta(coefficients)``: the linear logit, and then the chain rule."""
-    program, registers, half_way = interpreter
+    program, registers, half_way, _, _ = interpreter
     columns, score, hessian, first = person.columns, person.score, person.hessian, program.first
     size, width = len(score), len(columns.beta)
-    run(program.instructions, registers)
     for c in range(width):
         store(columns.beta, c, load(registers, program.values[c]))
     loglike = logit_loglike(columns, n_tasks, order)
@@ -147,6 +165,12 @@ def person_loglike(
     """
     if interpreter is None:
         return logit_loglike(person.columns, n_tasks, order)
+    program, registers, _, rows, work = interpreter
+    run(program.instructions, registers)
+    if len(program.inputs):
+        return loglike_by_rows(
+            program, registers, rows, work, n_tasks, order, person.score, person.hessian
+        )
     return _through_columns(interpreter, person, n_tasks, order)
 
 

@@ -21,12 +21,19 @@ class Program(NamedTuple):
     constants : ndarray
         The registers' first values. The coefficients go in the first few.
     instructions : ndarray
-        Rows of (instruction, result, first, second and third operand).
+        Rows of (instruction, result, first, second and third operand), for what reads no data.
     values : ndarray
-        The register of each column's marginal utility.
+        The register of each column's marginal utility; or, with ``inputs``, of a row's utility.
     first, second : ndarray
         Its derivatives that are not zero, as rows (register, column, coefficient) and
-        (register, column, coefficient, coefficient).
+        (register, column, coefficient, coefficient). A row's utility has all its first ones.
+    inputs : ndarray
+        The registers for a row's data.
+    steady, kept : ndarray
+        The instructions whose results are the same in all of a person's draws, and the registers
+        among those that are used later.
+    by_row, ends : ndarray
+        The remaining instructions, and how many of them each order of derivatives needs.
     """
 
     n_coefficients: int
@@ -35,6 +42,11 @@ class Program(NamedTuple):
     values: Array
     first: Array
     second: Array
+    inputs: Array
+    steady: Array
+    kept: Array
+    by_row: Array
+    ends: Array
 
 
 @helper

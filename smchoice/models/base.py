@@ -16,10 +16,12 @@ from smchoice.data import arrays as array_data
 from smchoice.data.choice_data import ChoiceData, Roles
 from smchoice.data.describe import describe
 from smchoice.data.formula import Formula, capture_environment
+from smchoice.data.interactions import Pairs
 from smchoice.data.sample import unit_weights
 from smchoice.data.study import Study
 from smchoice.data.subset import check_choices_kept, subset_rows
 from smchoice.data.table import as_frame
+from smchoice.data.traits import parse_traits
 from smchoice.errors import ChoiceDataError, KeywordError, a_few, check_keywords, check_option
 from smchoice.parallel import threads
 from smchoice.rules.base import ChoiceRule
@@ -27,8 +29,8 @@ from smchoice.rules.logit import LogitRule
 from smchoice.specification import Specification
 from smchoice.tastes.common import CommonLikelihood
 from smchoice.utility.base import Utility
+from smchoice.utility.compose import compose, names_the_scale
 from smchoice.utility.linear import LinearUtility
-from smchoice.utility.wtp_space import WtpSpace
 
 
 class ChoiceModel:
@@ -42,7 +44,7 @@ class ChoiceModel:
         Which rows were chosen, or the chosen label repeated on each task's rows.
     exog : array_like or DataFrame
         The variables. No intercept is added.
-    task, person, alt, available, outside_option, weights, freq_weights, missing
+    task, person, alt, available, outside_option, weights, freq_weights, missing, response
         As in `from_formula`, with an array of one value a row in place of a column's name.
     **options
         The model's own keywords.
@@ -60,6 +62,7 @@ class ChoiceModel:
     rule_class: ClassVar[type[ChoiceRule]] = LogitRule
     # Whether tastes are shared over a person's tasks, which makes persons the likelihood's units.
     _by_person: ClassVar[bool] = False
+    interactions: Pairs = ()  # Those that are parts of a random coefficient.
 
     def __init__(
         self,
@@ -74,13 +77,18 @@ class ChoiceModel:
         weights: Any = None,
         freq_weights: Any = None,
         missing: str = "raise",
+        response: str = "choice",
         **options: Any,
     ):
-        given = Roles(task, person, alt, available, outside_option, weights, freq_weights, missing)
-        frame, roles, response, names = array_data.from_arrays(endog, exog, given)
+        given = Roles(
+            task, person, alt, available, outside_option, weights, freq_weights, missing, response
+        )
+        if options.pop("parameters", None):
+            raise ChoiceDataError("parameters= are names in a formula. Use from_formula.")
+        frame, roles, y, names = array_data.from_arrays(endog, exog, given)
         if np.ndim(options.get("wtp_space", "")) == 1:
             options["wtp_space"] = array_data.add_column(frame, options["wtp_space"], "price")
-        self._build(None, Formula.of_columns(response, names), frame, roles, {}, options)
+        self._build(None, Formula.of_columns(y, names), frame, roles, {}, options)
 
     @classmethod
     def from_formula(
@@ -96,6 +104,8 @@ class ChoiceModel:
         weights: Any = None,
         freq_weights: Any = None,
         missing: str = "raise",
+        response: str = "choice",
+        parameters: Any = None,
         subset: Any = None,
         eval_env: Any = None,
         **options: Any,
@@ -126,23 +136,33 @@ class ChoiceModel:
             Counts: the same as repeating the task, or the person where tastes are shared.
         missing : {"raise", "drop"}
             "drop" leaves out whole tasks that have a missing value.
+        response : {"choice", "counts", "shares"}
+            What the response holds: the chosen row; how many chose each row; or points or
+            fractions, which are rescaled to sum to 1 and make the sandwich the default covariance.
+        parameters : dict, optional
+            Names in the formula that are estimated, with their starts, as in
+            ``"choice ~ boxcox(time, power)"`` with ``{"power": 1}``.
         subset : array_like, optional
             The rows to use, as a mask or as index labels.
         eval_env : int or dict, optional
             Where the formula's functions are found: how many calls up, or by name.
         **options
-            The model's own keywords.
+            The model's own keywords, and these two. ``scale="~ source"`` multiplies utility by the
+            exponential of that formula, whose variables are constant within tasks. With
+            ``wtp_space="price"`` utility is ``scale * (x'w - price)``.
         """
         namespace = capture_environment(eval_env)
         whole = as_frame(data)
         rows = None if subset is None else subset_rows(whole, subset)
         frame = whole if rows is None else whole.take(rows)
-        parsed = Formula.parse(formula, frame, namespace)
+        parsed = Formula.parse(formula, frame, namespace, parameters)
         if parsed.response is None:
             raise ChoiceDataError(
                 f"The formula needs a response: 'choice ~ {formula.strip('~ ')}'."
             )
-        roles = Roles(task, person, alt, available, outside_option, weights, freq_weights, missing)
+        roles = Roles(
+            task, person, alt, available, outside_option, weights, freq_weights, missing, response
+        )
         model = cls.__new__(cls)
         model._build(formula, parsed, frame, roles, namespace, options)
         if rows is not None:
@@ -160,26 +180,30 @@ class ChoiceModel:
     ) -> None:
         keywords = inspect.signature(self._read_keywords).parameters
         own = {name: p for name, p in keywords.items() if p.kind == p.KEYWORD_ONLY}
-        shared = inspect.signature(self._make_utility).parameters
-        check_keywords(options, [*own, *shared, *vars(roles), "subset", "eval_env"])
+        shared = ["wtp_space", "scale", "parameters", "subset", "eval_env"]
+        check_keywords(options, [*own, *shared, *vars(roles)])
         for name, keyword in own.items():
             if keyword.default is keyword.empty and name not in options:
                 raise KeywordError(f"{type(self).__name__} needs the keyword {name}=.")
         frame = frame.copy()  # Later edits to the caller's arrays must change nothing.
         frame.index = frame.index.copy(deep=True)
-        self._utility_options = {name: options.pop(name, None) for name in shared}
-        if self._utility_options["wtp_space"] is not None:
-            formula.include(self._utility_options["wtp_space"], frame)
+        self._utility_options = self._read_utility(formula, frame, namespace, options)
         traits = self._trait_formulas(frame, namespace, options)
         with threads():
             self.study = Study.learn(text, formula, traits, frame, roles, self._by_person)
-        self._utility = self._make_utility(**self._utility_options)
+        self._utility = compose(self.utility_class, self.design, **self._utility_options)
         self._assemble(self._read_keywords(**options))
 
-    def _make_utility(self, *, wtp_space: str | None = None) -> Utility:
-        """The utility, from the keywords that all models share."""
-        utility = self.utility_class(self.study.design)
-        return utility if wtp_space is None else WtpSpace(utility, wtp_space)
+    def _read_utility(
+        self, formula: Formula, frame: pd.DataFrame, namespace: Any, options: dict[str, Any]
+    ) -> dict[str, Any]:
+        """Take the utility's keywords. What the formula does not then hold goes to `compose`."""
+        wtp_space, scale = options.pop("wtp_space", None), options.pop("scale", None)
+        if wtp_space is not None:
+            formula.include(wtp_space, frame)
+        if scale is not None:
+            formula.scale_by(parse_traits(scale, "scale", frame, namespace))
+        return {"wtp_space": wtp_space, "random_scale": names_the_scale(options.get("random"))}
 
     def _trait_formulas(
         self, frame: pd.DataFrame, namespace: Any, options: dict[str, Any]
@@ -247,13 +271,14 @@ class ChoiceModel:
         return describe(self.choices, self.design, self.sample)
 
     def _in_callers_order(self, values: Array) -> Array:
-        source = self.choices.source
-        return values[np.argsort(source)[np.count_nonzero(source < 0) :]]
+        source, first = np.unique(self.choices.source, return_index=True)
+        return values[first[source >= 0]]
 
     @property
     def endog(self) -> Array:
         """Whether each row in use was chosen, in the caller's order."""
-        return self._in_callers_order(self.choices.responses)
+        choices = self.choices
+        return self._in_callers_order(choices.responses_by_source()[0].to_numpy()[choices.source])
 
     @property
     def exog(self) -> Array:
@@ -320,7 +345,7 @@ class ChoiceModel:
         model = cls.__new__(cls)
         vars(model).update(state["attributes"])  # Those of a user's subclass.
         model.study, model._utility_options = state["study"], state["utility"]
-        model._utility = model._make_utility(**model._utility_options)
+        model._utility = compose(cls.utility_class, model.design, **model._utility_options)
         model._assemble(state["options"])
         return cls.results_class(model, **state["results"]) if "results" in state else model
 

@@ -35,11 +35,12 @@ class ConditionalLogitResults(LikelihoodResults):
         if (
             not is_logit
             or self.model.roles.weights is not None
+            or self.model.roles.response != "choice"
             or len(self.estimation.constraints[1])
         ):
             raise ChoiceDataError(
-                "The Hausman-McFadden test needs the efficient estimates, so a logit without "
-                "sampling weights or constraints."
+                "The Hausman-McFadden test needs the efficient estimates, so a logit of single "
+                "choices, without sampling weights or constraints."
             )
         drop = as_list("drop=", drop)
         specification, names = self.model.specification, self.model.exog_names

@@ -129,7 +129,7 @@ class LatentClassResults(LikelihoodResults):
 
     def _further_tables(self, alpha: float) -> list[pd.DataFrame]:
         header = ["share", "std err", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
-        return [self.class_summary(alpha).set_axis(header, axis=1)]
+        return [self.class_summary(alpha).set_axis(header, axis=1), *super()._further_tables(alpha)]
 
 
 class LatentClassLogit(LikelihoodModel):

@@ -202,7 +202,7 @@ class LikelihoodModel(ChoiceModel, GenericLikelihoodModel):
         callback : callable, optional
             Called with the parameters after each step.
         cov_type : {"nonrobust", "opg", "HC0", "cluster"}, optional
-            The default is the inverse Hessian, or "HC0" with sampling weights.
+            The default is the inverse Hessian, or "HC0" with sampling weights or shares.
         cov_kwds : dict, optional
             ``{"groups": column}`` clusters by that column instead of by person.
         n_jobs : int, optional
@@ -224,9 +224,7 @@ class LikelihoodModel(ChoiceModel, GenericLikelihoodModel):
         }
         check_keywords(options, sorted(keywords - {"search", "options"}))
         if cov_type is None:
-            cov_type = (
-                "cluster" if cov_kwds else "nonrobust" if self.roles.weights is None else "HC0"
-            )
+            cov_type = "cluster" if cov_kwds else self._default_cov_type
         check_option("cov_type", cov_type, COV_TYPES)
         clusters = self._clusters(cov_type, cov_kwds or {})
         start = None if start_params is None else self._vector(start_params, "start_params")
@@ -253,6 +251,12 @@ class LikelihoodModel(ChoiceModel, GenericLikelihoodModel):
         self._review(fit)
         fit.warn()
         return self.results_class(solution.model, fit)
+
+    @property
+    def _default_cov_type(self) -> str:
+        if self.roles.response == "shares":
+            return "cluster" if self.choices.are_choosers_apart else "HC0"
+        return "nonrobust" if self.roles.weights is None else "HC0"
 
     def _cluster_by_person(self, fit: Fit, at: Evaluation, space: Space) -> None:
         """Where a person's tasks are taken as independent, keep errors that do not assume so."""
@@ -292,6 +296,8 @@ class LikelihoodModel(ChoiceModel, GenericLikelihoodModel):
                 raise ChoiceDataError("Groups in cov_kwds need cov_type='cluster'.")
             return None
         codes = np.repeat(np.arange(data.n_persons), np.diff(data.person_starts))
+        if groups is None and data.are_choosers_apart:
+            groups = self.roles.task
         if groups is not None:
             codes, _ = data.task_labels(groups, "the cluster groups")
         if codes.min() == codes.max():

@@ -10,6 +10,8 @@ import pandas as pd
 from smchoice.analysis import random_coefficients
 from smchoice.analysis.uncertainty import delta_method, depends_on
 from smchoice.arrays import Array
+from smchoice.data.interactions import Persons
+from smchoice.data.traits import keys_of_means, parse_means
 from smchoice.errors import ChoiceDataError, check_count, check_option
 from smchoice.estimation.constraints import Space
 from smchoice.estimation.likelihood import Evaluation
@@ -17,7 +19,7 @@ from smchoice.estimation.optimiser import Optimum, Search
 from smchoice.models.likelihood import LikelihoodModel, Solution
 from smchoice.results.likelihood import LikelihoodResults
 from smchoice.tastes.continuous.bounds import with_positive_sds
-from smchoice.tastes.continuous.checks import examine
+from smchoice.tastes.continuous.checks import check_traits, examine, within_domain
 from smchoice.tastes.continuous.description import STATISTICS, describe
 from smchoice.tastes.continuous.draws import KINDS, PlainDraws
 from smchoice.tastes.continuous.importance import whole_groups
@@ -25,6 +27,7 @@ from smchoice.tastes.continuous.likelihood import FinalDraws, FinalLikelihood, P
 from smchoice.tastes.continuous.parameters import Mixing
 from smchoice.tastes.continuous.population import ContinuousPopulation
 from smchoice.tastes.continuous.search import find_maxima, find_maximum
+from smchoice.utility.terms import PersonScale
 
 MAX_DRAWS = 1_000_000
 UNFITTED_DRAWS = 1024
@@ -61,6 +64,9 @@ class MixedResults(LikelihoodResults):
     def random_summary(self) -> pd.DataFrame:
         """The distribution of each random coefficient, on the coefficient's own scale.
 
+        It is the whole coefficient over the sample's persons: with its shifts from ``means=``, and
+        its interactions with persons' variables, such as ``cost:income``.
+
         Returns
         -------
         DataFrame
@@ -69,9 +75,10 @@ class MixedResults(LikelihoodResults):
             error, such as ``sd_se``.
         """
         mixing, fit = self.model.mixing, self.estimation
-        values, se = delta_method(lambda params: describe(mixing, params), fit.params, fit.cov)
+        statistics = partial(describe, mixing, persons=self.model.persons)
+        values, se = delta_method(statistics, fit.params, fit.cov)
         size = np.nan_to_num(se)
-        is_unknown = depends_on(partial(describe, mixing), fit, size)
+        is_unknown = depends_on(statistics, fit, size)
         values, se = np.where(is_unknown, np.nan, [values, se])
         for j, (k, position) in enumerate(zip(mixing.random, mixing.diagonal, strict=True)):
             is_own_sd = k not in mixing.correlated[1:]
@@ -89,10 +96,14 @@ class MixedResults(LikelihoodResults):
         return [("Method", "Simulated ML"), *draws, *super()._facts()[1:]]
 
     def _further_tables(self, alpha: float) -> list[pd.DataFrame]:
-        return random_coefficients.for_summary(self.model.mixing, self.random_summary)
+        return super()._further_tables(alpha) + random_coefficients.for_summary(
+            self.model.mixing, self.random_summary, self.model.persons
+        )
 
     def _notes(self) -> list[str]:
-        return super()._notes() + random_coefficients.meanings(self.model.mixing)
+        return super()._notes() + random_coefficients.meanings(
+            self.model.mixing, self.model.persons
+        )
 
 
 class MixedLogit(LikelihoodModel):
@@ -112,7 +123,11 @@ class MixedLogit(LikelihoodModel):
     random : list or dict
         The columns or whole terms whose coefficients vary: a list if all are normal, or
         ``{name: distribution}`` with "normal", "lognormal", "neg_lognormal", "censored_normal",
-        "uniform" or "triangular".
+        "uniform", "triangular", or "zero_mean_normal" for an error component. It takes the
+        ``parameters`` too. ``{"scale": "lognormal"}`` gives each person a scale, of mean 1.
+    means : str or dict, optional
+        Persons' variables that shift the underlying means: ``{coefficient: "~ age"}``, or one
+        formula for all that are random.
     correlated : bool or list, default False
         True, or those of the random coefficients that are correlated.
     draws : {"adaptive", "sobol", "halton", "mlhs", "random"} or ndarray
@@ -145,16 +160,20 @@ class MixedLogit(LikelihoodModel):
     _by_person = True
     results_class = MixedResults
 
+    def _trait_formulas(self, frame: pd.DataFrame, namespace: Any, options: dict[str, Any]) -> Any:
+        return parse_means(options.get("means"), frame, namespace)
+
     def _read_keywords(
         self,
         *,
         random: Any,
         correlated: Any = False,
+        means: Any = None,
         draws: Any = "adaptive",
         n_draws: int | None = None,
         seed: int = 0,
     ) -> dict[str, Any]:
-        mixing = Mixing.parse(self._utility.names, self._utility.positions, random, correlated)
+        mixing = self._read_mixing(self._utility.names, random, correlated)
         n_draws = None if n_draws is None else check_count("n_draws", n_draws, 2, MAX_DRAWS)
         if isinstance(draws, str):
             check_option("draws", draws, ["adaptive", *KINDS])
@@ -163,12 +182,27 @@ class MixedLogit(LikelihoodModel):
             draws = _own_draws(draws, self.choices.n_persons, n_draws, len(mixing.random))
             n_draws = draws.shape[1]
         seed = check_count("seed", seed, 0, 2**63 - 1)
-        return mixing.keywords() | {"draws": draws, "n_draws": n_draws, "seed": seed, "final": None}
+        persons = {"means": keys_of_means(means), "persons": Persons.of(self.study, mixing.random)}
+        return (
+            mixing.keywords()
+            | persons
+            | {"draws": draws, "n_draws": n_draws, "seed": seed, "final": None}
+        )
+
+    def _read_mixing(self, names: list[str], random: Any, correlated: Any) -> Mixing:
+        utility = self._utility
+        unit_mean = len(utility.names) - 1 if isinstance(utility, PersonScale) else None
+        return Mixing.parse(names, utility.positions, random, correlated, unit_mean)
 
     def _assemble(self, options: dict[str, Any], rule: Any = None) -> None:
         super()._assemble(options)
-        names, positions = self.specification.names, self._utility.positions
-        self.mixing = Mixing.parse(names, positions, options["random"], options["correlated"])
+        mixing = self._read_mixing(
+            self.specification.names, options["random"], options["correlated"]
+        )
+        designs = self.study.traits.designs if self.study.traits else []
+        self.mixing = mixing.shifted_by(self._utility.positions, options.get("means", []), designs)
+        self.persons: Persons | None = options.get("persons")
+        self.interactions = self.persons.pairs if self.persons else ()
         self._name_parameters(self.mixing.param_names)
         self.draws, self.n_draws, self.seed = options["draws"], options["n_draws"], options["seed"]
         # A fit gives its own copy of the model the draws that it ended with.
@@ -183,7 +217,7 @@ class MixedLogit(LikelihoodModel):
 
     @property
     def _scales(self) -> Array:
-        return self.mixing.scales(self._common.scales)
+        return self.mixing.scales(self._common.scales, self._problem.trait_moments)
 
     @property
     def floors(self) -> Array:
@@ -194,7 +228,7 @@ class MixedLogit(LikelihoodModel):
 
     @cached_property
     def _problem(self) -> Problem:
-        panel = self.specification.panel(self.choices)
+        panel = self.specification.panel(self.choices, self.mixing.fixed)
         return Problem(panel, self._weights, self._common.gram, self.mixing, self.draws, self.seed)
 
     @cached_property
@@ -223,10 +257,12 @@ class MixedLogit(LikelihoodModel):
 
     def _solve(self, search: Search, n_starts: int = 1) -> Solution:
         n_starts, common = check_count("n_starts", n_starts, 1, 10_000), self._common
+        check_traits(self._problem, search.space)
         implied = self.mixing.implied(search.space)
         logit = common.under(implied)
         se = np.sqrt(np.diag(common.covariance(logit, implied)))
         start = self.mixing.start(logit.params, se, common.scales, common.gram)
+        start = within_domain(self.specification, self.choices, self.mixing, start)
         found = find_maxima(self._problem, search, start, self.n_draws, n_starts)
         model = self.with_data(self.choices)
         model._assemble(self._options | {"final": found[0].draws})

@@ -1,8 +1,12 @@
 """The methods that the results of every population model have. `analysis` has them by topic."""
 
+import re
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import numpy as np
+import pandas as pd
 
 from smchoice.analysis import effects, persons, prediction, welfare
 from smchoice.analysis import shares as market_shares
@@ -37,7 +41,18 @@ class PopulationResults(ParameterResults):
     @property
     def fitted_model(self) -> FittedModel:
         """All that the analysis knows of the fit."""
-        return FittedModel(self.model.study, self.model.specification, self._inference())
+        return FittedModel(
+            self.model.study, self.model.specification, self._inference(), self.model.interactions
+        )
+
+    def _further_tables(self, alpha: float) -> list[pd.DataFrame]:
+        own = [name for term in self.model.design.scale for name in term.columns]
+        names = [n for n in self.params.index if re.sub(r"^class\d+\.", "", n) in own]
+        if not names:
+            return []
+        ratios = np.exp(pd.concat([self.params, self.conf_int(alpha)], axis=1).loc[names])
+        ratios.columns = ["ratio", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+        return [ratios.rename(lambda name: name.replace("log_scale.", "")).rename_axis("Scale")]
 
     predict = method(prediction.predict)
     get_prediction = method(prediction.get_prediction)

@@ -86,6 +86,12 @@ class ChoiceRule:
         """Each task's expected highest utility, up to a constant: the log-sum in a logit."""
         raise ChoiceDataError(f"{type(self).__name__} has no expected_maximum, so no welfare.")
 
+    def tree(self, data: ChoiceData) -> tuple[Array, Array, Array]:
+        """The rule as the kernels know it: the arrays of `smchoice.kernels.tree.Tree`."""
+        raise ChoiceDataError(
+            f"{type(self).__name__} has no compiled form, which tastes that vary need."
+        )
+
     def features(self) -> dict[str, str]:
         """What each parameter stands for, in words that are the same in any model that has it."""
         return {name: f"{name} of {type(self).__name__}" for name in self.parameters}

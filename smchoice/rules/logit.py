@@ -17,6 +17,11 @@ class LogitRule(ChoiceRule):
     def expected_maximum(self, data: ChoiceData, utility: Array, params: Array) -> Array:
         return softmax(utility, data.task_starts)[1]
 
+    def tree(self, data: ChoiceData) -> tuple[Array, Array, Array]:
+        if type(self) is not LogitRule:  # A subclass may have changed the probabilities.
+            return super().tree(data)
+        return np.zeros(data.n_rows, np.int64), np.array([-1]), np.array([-1])
+
     def loglike(
         self,
         data: ChoiceData,
@@ -28,17 +33,20 @@ class LogitRule(ChoiceRule):
     ) -> Loglike:
         """For slopes ``d``, the score is ``d_chosen - E[d]`` and the Hessian ``-Cov[d]``."""
         probability, logsum = softmax(utility, data.task_starts)
-        values = data.sum_over_choices(utility) - logsum
+        values = data.sum_over_choices(utility) - data.n_choices * logsum
         if order < SCORE:
             return Loglike(values)
         weighted = slopes * probability
         mean = segment_sum(weighted, data.task_starts)
         hessian = 0.0
         if order >= HESSIAN:
+            weights = weights * data.n_choices
             weighted *= spread(weights, data.task_starts)
             hessian = (mean * weights) @ mean.T - weighted @ slopes.T
-        # The chosen row is its task's base, so its own slopes are zero.
-        return Loglike(values, -mean, hessian, data.responses - probability)
+        if data.amounts is None:  # The chosen row is its task's base, so its own slopes are zero.
+            return Loglike(values, -mean, hessian, data.responses - probability)
+        residual = data.amounts - spread(data.n_choices, data.task_starts) * probability
+        return Loglike(values, segment_sum(slopes * residual, data.task_starts), hessian, residual)
 
     def one_by_one(
         self,

@@ -10,6 +10,7 @@ from smchoice.data.choice_data import ChoiceData
 from smchoice.data.identification import check_identified
 from smchoice.data.sample import unit_weights
 from smchoice.data.separation import check_not_separated
+from smchoice.errors import ChoiceDataError
 from smchoice.estimation.constraints import Space
 from smchoice.estimation.covariance import invert
 from smchoice.estimation.likelihood import Evaluation
@@ -17,6 +18,8 @@ from smchoice.estimation.optimiser import Optimum, Search, maximise
 from smchoice.rules.logit import LogitRule
 from smchoice.specification import Specification
 from smchoice.utility.base import Utility
+from smchoice.utility.linear import LinearUtility
+from smchoice.utility.terms import Offset
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +36,11 @@ class CommonLikelihood:
     def __call__(self, coefficients: Array, order: int) -> Evaluation:
         return self.specification.loglike(self.data, self.weights, coefficients, order)
 
+    @property
+    def _is_concave(self) -> bool:
+        utility = self.specification.utility
+        return type(utility.inner if isinstance(utility, Offset) else utility) is LinearUtility
+
     def _as_logit(self, utility: Utility) -> "CommonLikelihood":
         return CommonLikelihood(Specification(utility, LogitRule()), self.data)
 
@@ -40,8 +48,10 @@ class CommonLikelihood:
         """Rough estimates of the columns' coefficients, with the utility's parameters held."""
         n_columns, logit = len(utility.names) - len(utility.parameters), self._as_logit(utility)
         start = np.append(np.zeros(n_columns), list(utility.parameters.values()))
-        if utility is self.specification.utility and self.specification.is_linear:
+        if type(utility) is LinearUtility and self._is_concave:
             return start  # The likelihood is concave, and its units do not depend on the start.
+        if not n_columns:
+            return start
         scales = logit.specification.linearised(self.data, start).scales
         space = Space.free(scales).fixing(np.arange(n_columns, len(start)), start[n_columns:])
         return maximise(logit, start, Search(space, maxiter=6), tolerance=0.5).params
@@ -54,8 +64,24 @@ class CommonLikelihood:
 
     @cached_property
     def linearised(self) -> ChoiceData:
-        """The data with the utility's derivatives at the start for columns."""
-        return self.specification.linearised(self.data, self.start)
+        """The data with the utility's derivatives near the start for columns.
+
+        At a round start, such as a power of 1 beside the linear term, they may be collinear.
+        """
+        specification, size = self.specification, self.specification.n_utility
+        at_start = specification.linearised(self.data, self.start)
+        if not specification.utility.parameters:
+            return at_start
+        nudge = np.random.default_rng(0).uniform(0.02, 0.05, size) / at_start.scales
+        nearby = specification.linearised(self.data, self.start[:size] + nudge)
+        if np.isfinite(nearby.x).all():
+            return nearby
+        if not np.isfinite(at_start.x).all():
+            raise ChoiceDataError(
+                "The utility has no finite derivative at the start "
+                f"{specification.utility.parameters}. Start elsewhere."
+            )
+        return at_start
 
     @cached_property
     def scales(self) -> Array:
@@ -72,8 +98,8 @@ class CommonLikelihood:
     def _start_from_few(self, space: Space) -> Array:
         """For many tasks, the estimates from a few of them, which saves half the passes."""
         data = self.data
-        stride = data.n_tasks // (4_000 + 200 * len(data.x))
-        if stride < 5 or not space.n_free or not self.specification.is_linear:
+        stride = data.n_tasks // (4_000 + 200 * len(self.scales))
+        if stride < 5 or not space.n_free or not self._is_concave:
             return self.start
         few = CommonLikelihood(
             self.specification, data.take_tasks(np.arange(0, data.n_tasks, stride))
@@ -81,7 +107,7 @@ class CommonLikelihood:
         if not few.data.task_weights.any():
             return self.start
         rough = maximise(few, self.start, Search(space, maxiter=10), tolerance=0.01)
-        is_finite = _is_surely_finite(few.data, rough.evaluation, space.basis)
+        is_finite = _is_surely_finite(few.linearised, rough.evaluation, space.basis)
         return rough.params if is_finite else self.start
 
     def logit_start(self, space: Space) -> Array:
@@ -96,11 +122,15 @@ class CommonLikelihood:
         if type(specification.rule) is not LogitRule:
             start = self.logit_start(space)
             return maximise(self, start if search.start is None else search.start, search)
-        check_identified(self.linearised, specification.names, space.basis)
+        check_identified(
+            self.linearised, specification.names, space.basis, specification.utility.parameters
+        )
         optimum = maximise(
             self, self._start_from_few(space) if search.start is None else search.start, search
         )
-        slopes = specification.linearised(self.data, optimum.params)
+        slopes = self.linearised
+        if not self._is_concave:
+            slopes = specification.linearised(self.data, optimum.params)
         if space.n_free and not _is_surely_finite(slopes, optimum.evaluation, space.basis):
             check_not_separated(slopes, specification.names, space.basis)
         return optimum

@@ -61,9 +61,13 @@ def _status(differences: Array) -> int:
 
 def _fit_block(data: ChoiceData, scales: Array) -> PersonFits:
     counts = np.ones(data.n_tasks) if data.counts is None else data.counts
-    row_counts, rows = spread(counts, data.task_starts), data.person_rows
+    row_counts, rows = spread(counts * data.n_choices, data.task_starts), data.person_rows
     d = data.relative / scales[:, None] * (row_counts > 0)
-    status = np.array([_status(own) for own in np.split(d, rows[1:-1], axis=1)])
+    # With counts, no direction may lower any of the chosen rows.
+    pairs = zip(
+        np.split(d, rows[1:-1], axis=1), np.split(data.responses > 0, rows[1:-1]), strict=True
+    )
+    status = np.array([_status(np.hstack([own, -own[:, chosen]])) for own, chosen in pairs])
 
     def evaluate(beta: Array) -> tuple[Loglike, Array]:
         utility = np.einsum("kr,kr->r", spread(beta.T, rows), d)
@@ -73,9 +77,12 @@ def _fit_block(data: ChoiceData, scales: Array) -> PersonFits:
     beta = np.zeros((data.n_persons, len(d)))
     at, loglike = evaluate(beta)
     for iteration in range(200):
-        means, probability = -at.scores, (data.responses - at.by_utility).clip(0)
+        probability = (data.responses - at.by_utility).clip(0) / spread(
+            data.n_choices, data.task_starts
+        ).clip(1e-300)
+        means = segment_sum(d * probability, data.task_starts)
         centred = (d - spread(means, data.task_starts)) * np.sqrt(probability * row_counts)
-        score = -segment_sum(means * counts, data.person_starts).T
+        score = segment_sum(at.scores * counts, data.person_starts).T
         information = np.stack([segment_sum(centred * column, rows) for column in centred]).T
         # The ridge matters only to those without a maximum, whose curvature vanishes.
         ridge = np.where(status == CONVERGED, 1e-15, 1e-9) * np.einsum("ikk->i", information)

@@ -10,6 +10,7 @@ from smchoice import expressions
 from smchoice.arrays import Array, common_size, segment_of
 from smchoice.data.choice_data import ChoiceData
 from smchoice.data.formula import Design
+from smchoice.errors import ChoiceDataError
 from smchoice.expressions import Graph, Node
 
 # The kinds of input in a utility's graph; the key is the kind and a position.
@@ -50,6 +51,11 @@ class Utility:
         """The coefficients."""
         return [*self.design.names, *self.parameters]
 
+    @property
+    def inputs(self) -> list[str]:
+        """The names of the data's rows ``x``."""
+        return self.design.inputs
+
     def start(self, fit_columns: Callable[["Utility"], Array]) -> Array:
         """Starting values. ``fit_columns`` estimates all but a utility's `parameters`."""
         return fit_columns(self)
@@ -67,14 +73,14 @@ class Utility:
     def _traced(self) -> Node:
         graph = Graph()
         b = {name: graph.input((COEFFICIENT, k)) for k, name in enumerate(self.names)}
-        x = {name: graph.input((COLUMN, c)) for c, name in enumerate(self.design.inputs)}
+        x = {name: graph.input((COLUMN, c)) for c, name in enumerate(self.inputs)}
         return graph.node(self.formula(b, x))
 
     @cached_property
     def by_columns(self) -> list[Node]:
         """The columns' marginal utilities, as graphs."""
         value = self._traced
-        return [value.graph.derivative(value, (COLUMN, c)) for c in range(len(self.design.inputs))]
+        return [value.graph.derivative(value, (COLUMN, c)) for c in range(len(self.inputs))]
 
     @cached_property
     def is_linear_in_columns(self) -> bool:
@@ -144,7 +150,15 @@ class Utility:
         (value,) = self.evaluate(
             [self.derivatives.value], data, data.x if x is None else x, coefficients
         )
-        return np.broadcast_to(value, (coefficients.shape[2], data.n_rows))
+        value = np.broadcast_to(value, (coefficients.shape[2], data.n_rows))
+        if (is_undefined := np.isnan(value).any(axis=0)).any() and np.isfinite(coefficients).all():
+            tasks = np.unique(segment_of(data.task_starts)[is_undefined])
+            raise ChoiceDataError(
+                f"The utility has no value in {data.name_tasks(tasks)}: a logarithm, root or power "
+                "meets a negative number. If a parameter in it is random, choose a distribution "
+                "that keeps its sign, such as 'lognormal'."
+            )
+        return value
 
     def change(
         self, data: ChoiceData, coefficients: Array, columns: Array, shift: Array, is_slope: bool

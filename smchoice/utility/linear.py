@@ -23,4 +23,5 @@ class LinearUtility(Utility):
         return coefficients[:, : len(self.design.names)]
 
     def at(self, data: ChoiceData, coefficients: Array, order: int) -> Derivatives:
-        return Derivatives(np.einsum("k,kr->r", coefficients, data.relative), data.relative, {})
+        columns = data.relative[: len(coefficients)]
+        return Derivatives(np.einsum("k,kr->r", coefficients, columns), columns, {})

@@ -8,17 +8,18 @@ import numpy as np
 from smchoice.arrays import Array
 from smchoice.errors import ChoiceDataError
 from smchoice.utility.base import Utility
+from smchoice.utility.terms import Wrapper
 
 
-class WtpSpace(Utility):
+class WtpSpace(Wrapper):
     """``V = scale * (x @ w - price)``: another utility, measured in money.
 
     ``scale`` takes the place of the price's coefficient.
     """
 
     def __init__(self, inner: Utility, price: str):
-        super().__init__(inner.design)
-        self.inner, self.price, self.parameters = inner, price, inner.parameters
+        super().__init__(inner)
+        self.price = price
         positions = self.design.positions(price, "wtp_space=")
         if len(positions) > 1 or self.design.names[positions[0]] != price.strip():
             raise ChoiceDataError(f"wtp_space={price!r} must be a single numeric column.")

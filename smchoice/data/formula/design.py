@@ -1,7 +1,7 @@
 """The design: a recipe, in plain data, that turns variables into the model's columns."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -11,6 +11,7 @@ import pandas as pd
 import patsy
 
 from smchoice.arrays import Array
+from smchoice.data.formula.curves import Curve
 from smchoice.data.formula.expression import Variables
 from smchoice.data.formula.factors import Factor, Levels
 from smchoice.data.limits import check_size
@@ -35,7 +36,7 @@ class Term:
     recipes: list[Recipe]
 
 
-@schema("design", "factors terms cancelled")
+@schema("design", "factors terms cancelled offsets scale parameters")
 @dataclass
 class Design:
     """The columns of a model, as learned from the estimation sample.
@@ -47,21 +48,49 @@ class Design:
     terms : list of Term
     cancelled : list of str
         Terms of the formula that were left out because they are the same for every alternative.
+    offsets, scale : list of Term
+        The terms that have no coefficient, and those of ``scale=``.
+    parameters : dict
+        The parameters in the factors, and their starting values.
     """
 
     factors: dict[str, Factor]
     terms: list[Term]
     cancelled: list[str] = field(default_factory=list)
+    offsets: list[Term] = field(default_factory=list)
+    scale: list[Term] = field(default_factory=list)
+    parameters: dict[str, float] = field(default_factory=dict)
 
     @cached_property
     def names(self) -> list[str]:
         """The columns' names."""
         return [name for term in self.terms for name in term.columns]
 
+    @cached_property
+    def _curve_data(self) -> dict[str, Term]:
+        """For each factor with parameters, the data that it meets."""
+        sizes = {
+            c: range(1, f.n_inputs + 1) for c, f in self.factors.items() if isinstance(f, Curve)
+        }
+        return {
+            code: Term(code, [f"data {k} of {code}" for k in size], [{code: k} for k in size])
+            for code, size in sizes.items()
+        }
+
     @property
+    def _all_terms(self) -> list[Term]:
+        return [*self.terms, *self.offsets, *self.scale, *self._curve_data.values()]
+
+    @cached_property
     def inputs(self) -> list[str]:
-        """The names of all rows of `matrix`."""
-        return self.names
+        """The names of all rows of `matrix`: the columns, then what else utility depends on."""
+        return [name for term in self._all_terms for name in term.columns]
+
+    def value(self, name: str, recipe: Recipe, b: Mapping[str, Any], x: Mapping[str, Any]) -> Any:
+        """A row of `matrix`, times the curves in its recipe at the parameters ``b``."""
+        curves = [f for f in map(self.factors.get, recipe) if isinstance(f, Curve)]
+        values = [f.at(b, [x[n] for n in self._curve_data[f.code].columns]) for f in curves]
+        return math.prod(values if values and len(values) == len(recipe) else [x[name], *values])
 
     @property
     def variables(self) -> list[Any]:
@@ -101,11 +130,11 @@ class Design:
     @cached_property
     def recipes(self) -> list[Recipe]:
         """The recipe of each row of `matrix`."""
-        return [recipe for term in self.terms for recipe in term.recipes]
+        return [recipe for term in self._all_terms for recipe in term.recipes]
 
     def multiply(self, values: Values, n_rows: int) -> Array:
         """The design's columns from the values of its factors."""
-        check_size({term.name: len(term.columns) for term in self.terms}, n_rows)
+        check_size({term.name: len(term.columns) for term in self._all_terms}, n_rows)
         # The differences from the chosen row take as much again. If the system will not grant
         # both, it is better to hear so now than after filling the first.
         np.empty((2, len(self.recipes), n_rows))

@@ -67,20 +67,20 @@ class Expression:
         name = column_in(tree.args[0]) if is_call(tree, "C") else None
         return name if name in self.variables else None
 
-    def compute(self, variables: Variables) -> Any:
-        """The raw value of the expression. It learns its state from the first data it sees."""
+    def compute(self, variables: Variables, stand_ins: dict[str, Any] | None = None) -> Any:
+        """The raw value, with ``stand_ins`` for parameters. The first data teach it its state."""
         if self.is_column:
             return variables[self.variables[0]]
         used = {name: variables[name] for name in self.variables}
         if "*" in self.code and not self.code.startswith("C("):  # Integers overflow in silence.
             used |= {name: x.astype(float) for name, x in used.items() if x.dtype.kind in "iu"}
-        environment = self._environment
+        environment, known = self._environment, used | (stand_ins or {})
         try:
             with np.errstate(all="ignore"):
                 if self.memory is None:
-                    self._pin_summaries(environment, used)
+                    self._pin_summaries(environment, known)
                     self.memory = used if self._blank_state()["n_passes"] else {}
-                return self._factor.eval(self._state, used)
+                return self._factor.eval(self._state, known)
         except MemoryError:
             raise
         except Exception as error:  # The user's own code runs here, and may raise anything.

@@ -29,11 +29,13 @@ class Levels(NamedTuple):
     contrast: Any = None
 
 
-@schema(
-    "factor",
-    "code variables is_column names imports memory pinned levels labels "
-    "is_rowwise outside_labels example",
+FACTOR_KEYS = (
+    "code variables is_column names imports memory pinned levels labels is_rowwise "
+    "outside_labels example"
 )
+
+
+@schema("factor", FACTOR_KEYS)
 @dataclass
 class Factor(Expression):
     """An expression, and what the estimation sample showed of its values.

@@ -15,11 +15,16 @@ import patsy
 from smchoice.data.limits import check_size
 from smchoice.data.table import no_such_column
 from smchoice.errors import ChoiceDataError, did_you_mean
+from smchoice.expressions import boxcox
 
 ALWAYS_KNOWN = {name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__}
-ALWAYS_KNOWN["np"] = np
+ALWAYS_KNOWN |= {"np": np, "boxcox": boxcox}
 
 ARRAYS = list | tuple | np.ndarray | pd.Series | pd.Index | pd.Categorical
+_INSTEAD = {
+    "factor": "For categories write C(...).",
+    "offset": "An offset is a whole term of the utility, as in 'choice ~ price + offset(2 * x)'.",
+}
 
 
 def parse(code: str, columns: Iterable[Any] = ()) -> ast.expr:
@@ -138,6 +143,6 @@ def _refuse_unknown(name: str, code: str, frame: pd.DataFrame, is_called: bool) 
     _refuse_odd_column(code, frame.columns, name)
     if is_called:
         advice = f"Write np.{name}." if hasattr(np, name) else did_you_mean(name, ALWAYS_KNOWN)
-        advice = "For categories write C(...)." if name == "factor" else advice
+        advice = _INSTEAD.get(name, advice)
         raise ChoiceDataError(f"The formula calls {name!r}, which is not defined. {advice}")
     no_such_column(name, frame, "the formula")

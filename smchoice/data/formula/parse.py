@@ -1,9 +1,10 @@
 """From a formula to a design, with the normalisations that choice data need."""
 
+import ast
 import itertools
 import math
-from collections import Counter
-from dataclasses import dataclass, replace
+from collections import ChainMap, Counter
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,11 @@ import patsy
 from patsy.parse_formula import parse_formula
 
 from smchoice.arrays import Array, varies_within
+from smchoice.data.formula.curves import Curve, check_all_used, read_parameters
 from smchoice.data.formula.design import Design, Term, Values
 from smchoice.data.formula.expression import Variables
 from smchoice.data.formula.factors import Factor, Levels
+from smchoice.data.formula.names import is_call, parse, resolve
 from smchoice.data.limits import MAX_COLUMNS, check_size
 from smchoice.errors import ChoiceDataError, IdentificationError, a_few
 
@@ -35,16 +38,23 @@ class Formula:
     """A parsed formula whose names are resolved, but which has seen no values yet.
 
     In a formula a True/False column is a categorical. Among arrays it is the numbers 1 and 0.
+    ``offsets`` are the codes of the factors within ``offset()``.
     """
 
     response: Factor | None
     factors: dict[str, Factor]
     terms: list[Codes]
     flags_are_numbers: bool = False
+    offsets: list[str] = field(default_factory=list)
+    scale: list[Codes] = field(default_factory=list)
+    parameters: dict[str, float] = field(default_factory=dict)
 
     @classmethod
-    def parse(cls, text: str, frame: pd.DataFrame, namespace: Any) -> "Formula":
+    def parse(
+        cls, text: str, frame: pd.DataFrame, namespace: Any, parameters: Any = None
+    ) -> "Formula":
         """Read a patsy formula over the frame's columns."""
+        parameters = read_parameters(parameters, frame.columns)
         try:
             _check_terms(parse_formula(text))
             parsed = patsy.ModelDesc.from_formula(text)
@@ -65,8 +75,13 @@ class Formula:
             raise ChoiceDataError(f"The formula must have one response, not {a_few(left)}.")
         response = Factor.find(left[0], frame, namespace) if left else None
         terms = [tuple(factor.code for factor in term.factors) for term in parsed.rhs_termlist]
-        codes = dict.fromkeys(itertools.chain(*terms))
-        return cls(response, {code: Factor.find(code, frame, namespace) for code in codes}, terms)
+        # A function of the user's own that is named offset stays an ordinary one.
+        offsets = {} if callable(namespace.get("offset")) else _offsets(terms, frame)
+        terms = [term for term in terms if term not in offsets]
+        codes = dict.fromkeys(itertools.chain(*terms, offsets.values()))
+        factors = {code: _find(code, frame, namespace, parameters) for code in codes}
+        check_all_used(parameters, factors)
+        return cls(response, factors, terms, False, list(offsets.values()), [], parameters)
 
     @classmethod
     def of_columns(cls, response: str, names: list[str]) -> "Formula":
@@ -85,6 +100,12 @@ class Formula:
             self.factors[code] = Factor.find(code, frame, {})
             self.terms.append((code,))
 
+    def scale_by(self, other: "Formula") -> None:
+        """Take another formula's terms for the logarithm of the scale."""
+        self.factors, self.scale = other.factors | self.factors, [t for t in other.terms if t]
+        if not self.scale:
+            raise ChoiceDataError("scale= needs a variable, as in '~ source'.")
+
     def learn(
         self, variables: Variables, n_rows: int, task_starts: Array | None
     ) -> tuple[Design, Array]:
@@ -97,21 +118,28 @@ class Formula:
             variables = {name: x * 1 if x.dtype == bool else x for name, x in variables.items()}
         factors = {code: replace(factor) for code, factor in self.factors.items()}
         values = {code: f.evaluate(variables, n_rows, learn=True) for code, f in factors.items()}
-        check_size({":".join(term): _least_width(term, values) for term in self.terms}, n_rows)
         cancelled = [] if task_starts is None else _cancelled(self.terms, values, task_starts)
-        _check_crossings(self.terms, values)
+        # Whatever data a curve meets, it makes one column.
+        shapes = values | {
+            c: np.asarray(values[c])[:1] for c, f in factors.items() if isinstance(f, Curve)
+        }
+        check_size({":".join(t): _least_width(t, shapes) for t in self.terms + self.scale}, n_rows)
+        _check_crossings(self.terms + self.scale, shapes)
         # With the cancelled terms present, patsy leaves out a base level in the others.
-        terms = _code(cancelled[:1] + self.terms + cancelled[1:], values)
+        terms = _code(cancelled[:1] + self.terms + cancelled[1:], shapes)
         left_out = [set(term) for term in cancelled]
         kept = [term for codes, term in terms.items() if set(codes) not in left_out]
         written = [":".join(term) for term in self.terms if term and set(term) in left_out]
-        design = Design(factors, kept, written)
-        for term in kept:
+        offsets = [_offset_term(code, shapes[code]) for code in self.offsets]
+        design = Design(
+            factors, kept, written, offsets, _scale(self.scale, shapes), self.parameters
+        )
+        for term in kept + design.scale:
             if not term.columns:
                 raise IdentificationError(
                     f"{term.name!r} has a single level, so it cannot explain choices. Leave it out."
                 )
-        if not kept:
+        if not kept and not self.parameters:
             raise IdentificationError(
                 "The formula has no variable that varies within tasks, and the intercept cancels. "
                 "For a constant for each alternative write 'choice ~ C(alt)'."
@@ -120,6 +148,53 @@ class Formula:
         if repeated:
             raise ChoiceDataError(f"Several columns of the model are named {a_few(repeated)}.")
         return design, design.multiply(values, n_rows)
+
+
+def _offsets(terms: list[Codes], frame: pd.DataFrame) -> dict[Codes, str]:
+    """The terms that are offsets, and the code within each."""
+    trees: dict[Codes, Any] = {t: parse(t[0], frame.columns) for t in terms if _calls_offset(t)}
+    return {
+        term: ast.unparse(tree.args[0])
+        for term, tree in trees.items()
+        if is_call(tree, "offset") and len(tree.args) + len(tree.keywords) == 1
+    }
+
+
+def _calls_offset(term: Codes) -> bool:
+    return len(term) == 1 and term[0].startswith("offset(")
+
+
+def _find(code: str, frame: pd.DataFrame, namespace: Any, parameters: dict[str, float]) -> Factor:
+    """A factor, which is a curve if it holds parameters."""
+    nodes = list(ast.walk(parse(code, frame.columns))) if parameters and code not in frame else []
+    words = {node.id for node in nodes if isinstance(node, ast.Name)}
+    starts = {name: start for name, start in parameters.items() if name in words}
+    if not starts:
+        return Factor.find(code, frame, namespace)
+    known = ChainMap(dict.fromkeys(starts, 0.0), namespace)
+    variables, names = ([], {}) if code in starts else resolve(code, frame, known)
+    if not variables:
+        raise ChoiceDataError(
+            f"{code!r} in the formula holds parameters but no column. Write both in one "
+            f"expression, as in offset({code} * x)."
+        )
+    names = {name: value for name, value in names.items() if name not in starts}
+    return Curve(code, variables, False, names, starts=starts)
+
+
+def _offset_term(code: str, value: Array | Levels) -> Term:
+    if isinstance(value, Levels) or len(value) > 1:
+        raise ChoiceDataError(f"offset({code}) must give one number a row.")
+    return Term(f"offset({code})", [f"offset({code})"], [{code: 0}])
+
+
+def _scale(terms: list[Codes], values: Values) -> list[Term]:
+    """The scale's terms. Coded beside an intercept, each categorical has a base of scale 1."""
+    coded = list(_code([(), *terms], values).values())[1:] if terms else []
+    return [
+        Term(f"log_scale.{t.name}", [f"log_scale.{name}" for name in t.columns], t.recipes)
+        for t in coded
+    ]
 
 
 def _check_terms(node: Any) -> int:

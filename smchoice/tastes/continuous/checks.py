@@ -1,25 +1,65 @@
 """What a mixed logit has to say about its own maximum."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from smchoice.arrays import Array
-from smchoice.errors import a_few
+from smchoice.data.choice_data import ChoiceData
+from smchoice.data.identification import dependent_columns
+from smchoice.errors import ChoiceDataError, IdentificationError, a_few
 from smchoice.estimation.conclusion import Findings
 from smchoice.estimation.constraints import Space
 from smchoice.estimation.covariance import invert
 from smchoice.estimation.likelihood import HESSIAN
 from smchoice.estimation.optimiser import Optimum, Search, maximise
 from smchoice.estimation.profile import profile_limits
+from smchoice.specification import Specification
+from smchoice.tastes.continuous import simulation
 from smchoice.tastes.continuous.error import MOST_DRAWS, SimulationError
 from smchoice.tastes.continuous.importance import whole_groups
 from smchoice.tastes.continuous.likelihood import Problem
+from smchoice.tastes.continuous.parameters import Mixing
 from smchoice.tastes.continuous.search import Maximum
 
 # A standard error of this many natural units means that nothing bounds the parameter.
 RUNAWAY_SE = 30
+
+
+def check_traits(problem: Problem, space: Space) -> None:
+    """Refuse shifts that the persons' traits cannot tell from the mean, or from each other."""
+    mixing = problem.mixing
+    gram = mixing.trait_products(problem.trait_moments)
+    if mixing.shifts and (dependent := dependent_columns(gram, 0.0, space.basis)).any():
+        raise IdentificationError(
+            f"{a_few(np.array(mixing.param_names)[dependent], 20)}: not identified, since the "
+            "variables in means= are constant or collinear over persons. Leave one out."
+        )
+
+
+def within_domain(
+    specification: Specification, data: ChoiceData, mixing: Mixing, start: Array
+) -> Array:
+    """The start, with spreads narrow enough that all draws have a utility; or else a refusal."""
+    if not specification.utility.design.parameters:
+        return start
+    n_random = len(mixing.random)
+    z = np.resize(
+        np.vstack([np.eye(n_random), -np.eye(n_random)]), (whole_groups(2 * n_random), n_random)
+    )
+    for _ in range(4):
+        far = simulation.coefficients(mixing.mixture(start), np.ascontiguousarray(8 * z.T[None]))
+        with suppress(ChoiceDataError):
+            for _, block in data.blocks(5_000):
+                specification.utility.values(block, far[..., : 2 * n_random])
+            return start
+        start = np.where(mixing.is_location, start, start / 2)
+    raise ChoiceDataError(
+        "Some draws of the random parameters have no utility: a logarithm, root or power meets a "
+        "negative number. Choose a distribution that keeps its sign, such as 'lognormal'."
+    )
 
 
 def examine(
@@ -49,6 +89,7 @@ def examine(
     mixing, names = problem.mixing, np.array(problem.mixing.param_names)
     # A search that runs off to infinity stops where the likelihood has become level.
     units = space.scales / np.maximum(logit_se[mixing.entries[:, 0]], 1)
+    units /= mixing.inflation(problem.trait_moments)
     is_runaway = error.se * units > RUNAWAY_SE
     if is_runaway.any():
         cov = invert(-optimum.evaluation.hessian, space.basis).matrix

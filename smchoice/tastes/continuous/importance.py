@@ -49,7 +49,9 @@ def whole_groups(n_draws: int) -> int:
 
 
 def _proposals(centre: Array, covariance: Array, gain: Array) -> Proposals:
-    root = np.linalg.cholesky(covariance)
+    # Outside the utility's domain the likelihood is NaN, so any proposal will do.
+    is_lost = ~np.isfinite(covariance).all(axis=(1, 2), keepdims=True)
+    root = np.linalg.cholesky(np.where(is_lost, np.eye(centre.shape[1]), covariance))
     return Proposals(centre, root, np.log(np.einsum("ijj->ij", root)).sum(axis=1), gain)
 
 
@@ -137,14 +139,15 @@ def fit_proposals(
     return _proposals(centre, covariance, _gain(hessian, mixture))
 
 
-def follow(proposals: Proposals, anchor: Mixture, mixture: Mixture) -> Proposals:
+def follow(proposals: Proposals, anchor: Mixture, mixture: Mixture, traits: Array) -> Proposals:
     """Move proposals fitted at ``anchor`` to other parameters, by ``dz = -B' dv``."""
-    if (mixture.mean == anchor.mean).all() and (mixture.loadings == anchor.loadings).all():
+    push = mixture.means(traits) - anchor.means(traits)
+    if not push.any() and (mixture.loadings == anchor.loadings).all():
         return proposals
     resists = proposals.gain.mT
     squeeze = np.eye(resists.shape[1]) + resists @ (mixture.loadings - anchor.loadings)
     inverse = np.linalg.inv(squeeze)
-    centre = proposals.centre - resists @ (mixture.mean - anchor.mean)
+    centre = proposals.centre - (resists @ push[:, :, None])[..., 0]
     return Proposals(
         (inverse @ centre[:, :, None])[..., 0],
         inverse @ proposals.root,
@@ -187,7 +190,7 @@ class ImportanceDraws:
         proposals = Proposals(*(part[persons] for part in self.kept))
         return place(
             self.panel,
-            follow(proposals, self.anchor, mixture),
+            follow(proposals, self.anchor, mixture, self.panel.traits[persons]),
             mixture,
             persons,
             self.n_draws,

@@ -29,8 +29,17 @@ class SimulatedLikelihood:
 
     def __call__(self, params: Array, order: int) -> Simulated:
         _ = self.draws.kept  # Made here, once, rather than by each thread.
-        mixture, entries = self.mixing.mixture(params), self.mixing.entries
-        return simulate_likelihood(self.panel, self.weights, mixture, entries, self.draws, order)
+        mixing, mixture = self.mixing, self.mixing.mixture(params)
+        if mixing.unit_mean is None:
+            return simulate_likelihood(
+                self.panel, self.weights, mixture, mixing.entries, self.draws, order
+            )
+        # The kernel takes the scale's log-mean for one more parameter. It is -sd**2 / 2.
+        entries = np.vstack([mixing.entries, [mixing.unit_mean, len(mixing.random)]])
+        at = simulate_likelihood(self.panel, self.weights, mixture, entries, self.draws, order)
+        is_sd = (mixing.entries[:, 0] == mixing.unit_mean) & ~mixing.is_location
+        jacobian = np.vstack([np.eye(len(params)), -params * is_sd])
+        return at.by(jacobian, jacobian.T @ at.hessian @ jacobian - np.diag(is_sd * at.score[-1]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +55,12 @@ class Problem:
     mixing: Mixing
     kind: str | Array
     seed: int
+
+    @cached_property
+    def trait_moments(self) -> Array:
+        """The mean cross-products of a 1 and the traits."""
+        traits = np.column_stack([np.ones(len(self.weights)), self.panel.traits])
+        return (traits.T * self.weights) @ traits / self.weights.sum()
 
     @property
     def is_adaptive(self) -> bool:
@@ -106,7 +121,7 @@ class FinalLikelihood:
     def __call__(self, params: Array, order: int) -> Simulated:
         reported, searched, signs = self.problem.mixing, self.own.mixing, self.draws.signs
         here = (params if searched == reported else refactor(params, reported, searched)) * signs
-        moved = np.abs(here - self.draws.anchor) * self.scales[searched.entries[:, 0]]
+        moved = np.abs(here - self.draws.anchor) * searched.own_scales(self.scales, reported)
         if self.problem.is_adaptive and moved.max() > ANCHOR_RANGE:
             # Adaptive draws serve only near their anchor. A grid of further anchors keeps the
             # derivatives exact, which an anchor that moved with the parameters would not.

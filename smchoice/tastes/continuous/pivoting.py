@@ -16,10 +16,10 @@ from smchoice.tastes.continuous.parameters import Mixing
 from smchoice.tastes.continuous.simulation import Simulated
 
 
-def pivoted(mixing: Mixing, params: Array, coefficient_scales: Array) -> Mixing:
+def pivoted(mixing: Mixing, params: Array, scales: Array) -> Mixing:
     """The mixing in which each correlated coefficient varies most, given those before it."""
     rows = np.array(mixing.correlated)
-    loadings = mixing.unpack(params)[1][rows] * coefficient_scales[rows, None]
+    loadings = mixing.unpack(params)[1][rows] * mixing.units(scales)[rows, None]
     return replace(mixing, correlated=rows[linalg.qr(loadings.T, pivoting=True)[2]].tolist())
 
 
@@ -28,19 +28,19 @@ def refactor(params: Array, source: Mixing, target: Mixing) -> Array:
     mean, loadings = source.unpack(params)
     block = np.ix_(target.correlated, [list(target.random).index(k) for k in target.correlated])
     loadings[block] = linalg.qr(loadings[block].T, mode="r")[0].T
-    params = target.pack(mean, loadings)
+    params = np.where(target.is_location, params, target.pack(mean, loadings))
     return params * target.signs(params)
 
 
 def _pairs(mixing: Mixing) -> Array:
     """For each sd or Cholesky entry, the two coefficients whose covariance it stands for."""
-    rows, columns = mixing.entries[len(mixing.names) :].T
+    rows, columns = mixing.entries[~mixing.is_location].T
     return np.array([rows, np.array(list(mixing.random))[columns]])
 
 
 def moment_jacobian(mixing: Mixing, params: Array, listed_as: Mixing | None = None) -> Array:
     """The derivatives of the means and of the covariance's entries by the parameters."""
-    size, pairs = len(mixing.names), _pairs(listed_as or mixing)
+    size, pairs = mixing.is_location.sum(), _pairs(listed_as or mixing)
     (rows, columns), loadings = mixing.entries[size:].T, mixing.unpack(params)[1]
     jacobian = np.eye(len(params))
     jacobian[size:, size:] = sum(
@@ -63,16 +63,15 @@ def carry_over(
     inverse = np.linalg.pinv(ours / length[:, None]) / length
     jacobian = inverse @ moment_jacobian(target, there, source)
     by_covariance = np.zeros((size, size))
-    by_covariance[tuple(_pairs(source))] = (at.score @ inverse)[size:] * (not at_maximum)
+    by_covariance[tuple(_pairs(source))] = (at.score @ inverse)[~source.is_location] * (
+        not at_maximum
+    )
 
     def curvature(mixing: Mixing) -> Array:
         rows, columns = mixing.entries.T
         shares_a_column = (columns[:, None] == columns) & (columns < len(mixing.random))
         return (by_covariance + by_covariance.T)[np.ix_(rows, rows)] * shares_a_column
 
-    return replace(
-        at,
-        score_obs=np.einsum("ip,pq->iq", at.score_obs, jacobian),
-        half_score_obs=np.einsum("ip,pq->iq", at.half_score_obs, jacobian),
-        hessian=jacobian.T @ (at.hessian - curvature(source)) @ jacobian + curvature(target),
+    return at.by(
+        jacobian, jacobian.T @ (at.hessian - curvature(source)) @ jacobian + curvature(target)
     )

@@ -9,9 +9,10 @@ import numpy as np
 from smchoice.arrays import Array
 from smchoice.data.choice_data import ChoiceData
 from smchoice.estimation.likelihood import VALUE
+from smchoice.kernels.lanes import LANES
 from smchoice.specification import Specification
 from smchoice.tastes.continuous import importance, simulation
-from smchoice.tastes.continuous.description import describe
+from smchoice.tastes.continuous.description import own_moments
 from smchoice.tastes.continuous.draws import PlainDraws, population_normals, shifted
 from smchoice.tastes.continuous.kernels.transform import TRIANGULAR, Mixture
 from smchoice.tastes.continuous.parameters import Mixing
@@ -81,7 +82,7 @@ class ContinuousPopulation(Population):
         return self.n_draws * len(self._shifts)
 
     @cached_property
-    def _everyone(self) -> Tastes:
+    def _normals(self) -> tuple[Array, Array]:
         loadings = self._mixture.loadings[list(self.only or [])]
         loadings = loadings[loadings.any(axis=1)]
         if 0 < len(loadings) < loadings.shape[1]:
@@ -89,25 +90,45 @@ class ContinuousPopulation(Population):
             z = np.linalg.qr(loadings.T)[0] @ population_normals(len(loadings), self.n_draws)
         else:
             z = population_normals(len(self.mixing.random), self.n_draws)
-        z, weights = shifted(z, self._shifts)
+        return shifted(z, self._shifts)
+
+    @cached_property
+    def _everyone(self) -> Tastes:
+        z, weights = self._normals
         return Tastes(simulation.coefficients(self._mixture, z), weights)
 
     def tastes(self, data: ChoiceData) -> Tastes:
-        return self._everyone
+        if not self.mixing.shifts:
+            return self._everyone
+        z, weights = self._normals
+        return Tastes(simulation.coefficients(self._mixture, z, data.person_traits), weights)
+
+    def some_tastes(self, data: ChoiceData, which: Array) -> Tastes:
+        if not self.mixing.shifts:
+            return super().some_tastes(data, which)
+        (z, weights), n_each = self._normals, which.shape[1]
+        padded = np.pad(which, [(0, 0), (0, -n_each % LANES)])
+        z = np.ascontiguousarray(z[0][:, padded].swapaxes(0, 1))
+        values = simulation.coefficients(self._mixture, z, data.person_traits)
+        return Tastes(values[..., :n_each], weights[0, which])
 
     def conditional(self, data: ChoiceData, persons: Array, traits: Array | None = None) -> Tastes:
-        panel, mixture = self.specification.panel(data), self._mixture
+        panel, mixture = self.specification.panel(data, self.mixing.fixed), self._mixture
+        if traits is not None:
+            panel = panel._replace(traits=panel.traits.copy())
+            panel.traits[persons] = traits
         if self.plain is not None and data is self.sample:
             mixture = self.mixing.mixture(self.params * self.signs)
             nodes = self.plain.nodes(persons, mixture)
         else:
             n_draws = importance.whole_groups(max(self.n_conditional, 512 * bool(self.plain)))
             proposals = importance.fit_proposals(panel, persons, self._anchor, n_draws, self.seed)
-            proposals = importance.follow(proposals, self._anchor, mixture)
+            proposals = importance.follow(proposals, self._anchor, mixture, panel.traits[persons])
             nodes = importance.place(panel, proposals, mixture, persons, n_draws, (self.seed, 0))
         integrals = simulation.integrate(panel, persons, mixture, nodes, VALUE)
         return Tastes(
-            simulation.coefficients(mixture, nodes.z), simulation.posterior_weights(integrals)
+            simulation.coefficients(mixture, nodes.z, panel.traits[persons]),
+            simulation.posterior_weights(integrals),
         )
 
     def variation(self, k: int) -> Variation:
@@ -116,16 +137,13 @@ class ContinuousPopulation(Population):
             return Variation.FIXED
         # A triangular's density falls to zero at its end, so that end may be at zero.
         reach = spread * (1 - 1e-9 if family.shape == TRIANGULAR else 1 + 1e-9)
-        is_away = family.is_logarithmic or (
-            family.is_bounded and reach < abs(self._mixture.mean[k])
-        )
+        is_bounded = family.is_bounded and not self._mixture.shifts[k].any()
+        is_away = family.is_logarithmic or (is_bounded and reach < abs(self._mixture.mean[k]))
         return Variation.AWAY_FROM_ZERO if is_away else Variation.NEAR_ZERO
 
     def moments(self, data: ChoiceData) -> tuple[Array, Array]:
-        mean, sd = self._mixture.mean.copy(), np.zeros(len(self.mixing.names))
-        rows = list(self.mixing.random)
-        mean[rows], _, sd[rows] = describe(self.mixing, self.params).T[:3]
-        return mean[None], sd[None] * (sd > 1e-100)
+        mean, sd = own_moments(self.mixing, self._mixture, data.person_traits)
+        return mean, sd * (sd > 1e-100)
 
     def redrawn(
         self,

@@ -105,14 +105,14 @@ def _pivot(now: Iterate) -> Iterate:
     if not (mixing.correlated and now.problem.is_adaptive) or len(space.values):
         return now
     best = pivoted(mixing, now.params, space.scales)
-    search = replace(now.search, space=Space.free(space.scales[best.entries[:, 0]]))
+    search = replace(now.search, space=Space.free(best.own_scales(space.scales, mixing)))
     params = refactor(now.params, mixing, best)
     return replace(now, problem=replace(now.problem, mixing=best), search=search, params=params)
 
 
 def _trust_region_stage(now: Iterate, n_draws: int) -> Iterate:
     problem, mixing, space = now.problem, now.problem.mixing, now.search.space
-    natural, modes = mixing.natural_covariance(problem.gram, space.scales), None
+    natural, modes = mixing.natural_covariance(problem.gram, mixing.units(space.scales)), None
 
     def evaluate(params: Array) -> Evaluation:
         nonlocal modes  # Each step finds the persons' modes from those of the last.
@@ -122,7 +122,11 @@ def _trust_region_stage(now: Iterate, n_draws: int) -> Iterate:
 
     search = now.next_search(TRUST_REGION_STEPS)
     rough = trust_region(
-        evaluate, now.params, search, lambda p: mixing.metric(p, natural), now.reach / 2
+        evaluate,
+        now.params,
+        search,
+        lambda p: mixing.metric(p, natural, problem.trait_moments),
+        now.reach / 2,
     )
     signs, at = mixing.signs(rough.params), cast(Simulated, rough.evaluation)
     now = _pivot(
@@ -244,7 +248,7 @@ def find_maxima(
     if n_starts == 1:
         return [find_maximum(problem, search, *jobs[0])]
     noise = np.random.default_rng(problem.seed).normal(size=(n_starts - 1, len(first)))
-    means = np.where(np.arange(len(first)) < len(problem.mixing.names), first, 0)
+    means = np.where(problem.mixing.is_location, first, 0)
     jobs += [(start, n_draws, problem.is_adaptive) for start in means + noise / search.space.scales]
     quiet = replace(search, callback=None)
     found = in_jobs(lambda job: find_maximum(problem, quiet, *job), jobs, "Starts", search.disp)

@@ -69,10 +69,17 @@ def posterior_weights(integrals: Integrals) -> Array:
     return weights / weights.sum(axis=1, keepdims=True)
 
 
-def coefficients(mixture: Mixture, z: Array) -> Array:
-    """The coefficients, (persons, coefficients, draws), at nodes in whole groups of lanes."""
-    values = np.empty((len(z), len(mixture.mean), z.shape[2]))
-    coefficients_at(mixture, draws_workspace(mixture), z, values)
+def coefficients(mixture: Mixture, z: Array, traits: Array | None = None) -> Array:
+    """The coefficients, (persons, coefficients, draws), at nodes in whole groups of lanes.
+
+    ``traits`` has a row for each person; without it they are zero.
+    """
+    if traits is None or not mixture.shifts.size:
+        traits = np.zeros((len(z), mixture.shifts.shape[1]))
+    values = np.empty((len(traits), len(mixture.mean), z.shape[2]))
+    coefficients_at(
+        mixture, draws_workspace(mixture), z, np.require(traits, float, ["C", "W"]), values
+    )
     return values
 
 
@@ -91,6 +98,14 @@ class Simulated(Evaluation):
         """The derivatives by the parameters times these signs."""
         scores = {name: getattr(self, name) * signs for name in ("score_obs", "half_score_obs")}
         return replace(self, hessian=self.hessian * np.outer(signs, signs), **scores)
+
+    def by(self, jacobian: Array, hessian: Array) -> "Simulated":
+        """The scores by other parameters, whose Hessian this is."""
+        scores = {
+            n: np.einsum("ip,pq->iq", getattr(self, n), jacobian)
+            for n in ("score_obs", "half_score_obs")
+        }
+        return replace(self, hessian=hessian, se_noise=self.se_noise[: len(hessian)], **scores)
 
 
 def simulate_likelihood(

@@ -3,7 +3,7 @@
 A person's likelihood is ``sum_r w_r P_r``, with ``P_r`` the probability of the person's choices
 at node ``z_r``. Let ``g`` and ``H`` be the derivatives of ``log P_r`` by ``v = mean + L t``, and
 ``E`` the average over nodes in proportion to ``w_r P_r``. A parameter is an entry (k, j) of
-``[L, mean]``, and ``t`` ends in a 1. For nodes that stay put,
+``[L, mean, shifts]``; ``t`` ends in a 1 and the traits. For nodes that stay put,
 
     score[k, j] = G[k, j] = E[g_k t_j]
     hessian[(k, j), (m, n)] = E[(g g' + H)[k, m] t_j t_n] - G[k, j] G[m, n].
@@ -17,7 +17,7 @@ takes ``B[k, j]`` from the score, and adds to the Hessian
 
     B[k, n] B[m, j] - G[k, n] B[m, j] - G[m, j] B[k, n].
 
-``B`` is a person's ``gain``, as in a Kalman filter, with zeros in the column for the means.
+``B`` is a person's ``gain``, as in a Kalman filter, with zeros in the columns after ``L``.
 """
 
 import math
@@ -45,7 +45,7 @@ from smchoice.kernels.person import (
     Person,
     load_person,
 )
-from smchoice.tastes.continuous.kernels.transform import Draws, Mixture, loglike_at
+from smchoice.tastes.continuous.kernels.transform import Draws, Mixture, load_traits, loglike_at
 
 
 class Nodes(NamedTuple):
@@ -101,7 +101,7 @@ class Sums(NamedTuple):
 
 def sums_workspace(mixture: Mixture) -> Sums:
     """Workspace for one person under this mixture."""
-    size, width = len(mixture.mean), mixture.loadings.shape[1] + 1
+    size, width = len(mixture.mean), mixture.loadings.shape[1] + 1 + mixture.shifts.shape[1]
     matrices = np.zeros((size, width)), np.empty((size, size)), np.empty((size, size))
     return Sums(*matrices, aligned(size), aligned(size * size), aligned(width * width))
 
@@ -193,6 +193,7 @@ def integrate(
     moments, second = np.empty(b.shape), np.empty((len(entries), len(entries)))
     for i in range(len(persons)):
         n_tasks, z = load_person(panel, persons[i], person), nodes.z[i]
+        load_traits(draws, panel.traits, persons[i])
         second = out.curvature[i] if wants_curvature else second
         if order > 0:
             _prepare_motion(mixture.loadings, nodes.gain[i], sums)
@@ -201,6 +202,7 @@ def integrate(
             for j in range(len(z)):
                 store(draws.z, j, load_group(z, j, group))
             height = loglike_at(mixture, draws, person, n_tasks, order)
+            mass += 0.0 * total(height)  # Outside the utility's domain there is no likelihood.
             height += load_group(nodes.log_weights, i, group)
             if len(out.posterior):
                 store_group(out.posterior, i, group, height)

@@ -12,7 +12,13 @@ from smchoice.kernels.person import (
     Person,
     load_person,
 )
-from smchoice.tastes.continuous.kernels.transform import Draws, Mixture, loglike_at, shape
+from smchoice.tastes.continuous.kernels.transform import (
+    Draws,
+    Mixture,
+    load_traits,
+    loglike_at,
+    shape,
+)
 
 # The lanes try this many multiples of each Newton step at once, so no step ever goes downhill.
 _MULTIPLES = np.concatenate(
@@ -42,6 +48,7 @@ def find_modes(
     root, heights = np.empty((n_random, n_random)), np.empty((1, LANES))
     for i in range(len(persons)):
         n_tasks = load_person(panel, persons[i], person)
+        load_traits(draws, panel.traits, persons[i])
         mode, hessian, precision = modes[i], hessians[i], precisions[i]
         for j in range(n_random):
             step[j] = 0.0

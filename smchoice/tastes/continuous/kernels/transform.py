@@ -2,11 +2,13 @@
 
 A draw ``z`` becomes a coefficient vector in three steps:
 
-    t = shape(z),    v = mean + loadings @ t,    coefficient = link(v).
+    t = shape(z),    v = mean + shifts @ traits + loadings @ t,    coefficient = link(v).
 """
 
 import math
 from typing import NamedTuple
+
+import numpy as np
 
 from smchoice.arrays import Array
 from smchoice.kernels.compile import helper, kernel
@@ -34,19 +36,24 @@ LARGEST_EXPONENT = 60.0
 
 
 class Mixture(NamedTuple):
-    """A mixing distribution."""
+    """A mixing distribution. ``shifts`` is (coefficients, traits)."""
 
     mean: Array
     loadings: Array
     shapes: Array
     links: Array
+    shifts: Array = np.empty((0, 0))
+
+    def means(self, traits: Array) -> Array:
+        """The underlying means of persons with these traits, a row each."""
+        return self.mean + traits @ self.shifts.T if self.shifts.size else self.mean[None]
 
 
 class Draws(NamedTuple):
     """Workspace for a group of draws: each array has a row of lanes for each element.
 
-    ``t`` has a last row of ones, which goes with the means. The rest are by coefficient: the
-    link's value and its first two derivatives.
+    ``t`` goes on with a row of ones, for the means, and then the person's traits. The rest are by
+    coefficient: the link's value and its first two derivatives.
     """
 
     z: Array
@@ -59,9 +66,18 @@ class Draws(NamedTuple):
 def draws_workspace(mixture: Mixture) -> Draws:
     """Workspace for a group of draws from this mixture."""
     size, n_random = mixture.loadings.shape
-    draws = Draws(*map(aligned, (n_random, n_random + 1, size, size, size)))
-    draws.t[-1] = 1
+    draws = Draws(
+        *map(aligned, (n_random, n_random + 1 + mixture.shifts.shape[1], size, size, size))
+    )
+    draws.t[n_random] = 1
     return draws
+
+
+@helper
+def load_traits(draws: Draws, traits: Array, who: int) -> None:
+    """Put a person's traits in ``draws.t``."""
+    for m in range(len(draws.t) - len(draws.z) - 1):
+        store(draws.t, len(draws.z) + 1 + m, fill(traits[who, m]))
 
 
 @helper
@@ -89,6 +105,8 @@ def transform(mixture: Mixture, draws: Draws) -> None:
         for j in range(len(z)):
             if loadings[k, j] != 0:
                 v += loadings[k, j] * load(t, j)
+        for m in range(mixture.shifts.shape[1]):
+            v += mixture.shifts[k, m] * load(t, len(z) + 1 + m)
         if link == IDENTITY:
             store(draws.value, k, v)
             continue
@@ -124,10 +142,13 @@ def loglike_at(mixture: Mixture, draws: Draws, person: Person, n_tasks: int, ord
 
 
 @kernel
-def coefficients_at(mixture: Mixture, draws: Draws, nodes: Array, coefficients: Array) -> None:
-    """Fill (persons, coefficients, draws) from nodes of shape (persons, random ones, draws)."""
-    for i in range(len(nodes)):
-        own_nodes, own = nodes[i], coefficients[i]
+def coefficients_at(
+    mixture: Mixture, draws: Draws, nodes: Array, traits: Array, coefficients: Array
+) -> None:
+    """Fill (persons, coefficients, draws) from nodes of (persons or 1, random ones, draws)."""
+    for i in range(len(coefficients)):
+        own_nodes, own = nodes[i if len(nodes) > 1 else 0], coefficients[i]
+        load_traits(draws, traits, i)
         for group in range(nodes.shape[2] // LANES):
             for j in range(len(own_nodes)):
                 store(draws.z, j, load_group(own_nodes, j, group))
