@@ -11,14 +11,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from smchoice.arrays import Array, spread
+from smchoice.arrays import Array, segment_sum, spread
 from smchoice.data.choice_data import ChoiceData
+from smchoice.data.second_answers import stages
+from smchoice.errors import ChoiceDataError
 from smchoice.estimation.likelihood import SCORE, Evaluation
 from smchoice.parallel import in_threads
 from smchoice.rules.base import ChoiceRule, Loglike
 from smchoice.rules.logit import LogitRule
 from smchoice.utility.base import Utility
 from smchoice.utility.linear import LinearUtility
+from smchoice.utility.terms import Contrast
 
 if TYPE_CHECKING:
     from smchoice.kernels.person import Panel
@@ -52,10 +55,39 @@ class Specification:
         """Whether each coefficient simply multiplies its column."""
         return type(self.utility) is LinearUtility and len(self.utility.inputs) == self.n_utility
 
+    def staged(self, data: ChoiceData) -> "tuple[Specification, ChoiceData]":
+        """The model and the data with one answer a task, for data that have second answers."""
+        if data.second is None:
+            return self, data
+        staged, _, signs, rivals = data.remember("stages", stages)
+        if data.roles.worst is None:
+            return self, staged
+        if rivals is not None and type(self.rule) is not LogitRule:
+            raise ChoiceDataError("best_worst='paired' is a logit over pairs. Use 'sequential'.")
+
+        def contrasted(_: ChoiceData) -> tuple[Utility, ChoiceData]:
+            others = [] if rivals is None else [data.x[:, rivals]]
+            if self.utility.is_linear_in_columns:
+                return self.utility, replace(staged, x=staged.x * signs - sum(others))
+            x = np.vstack([staged.x, *others, signs])
+            return self._contrasts[bool(others)], replace(staged, x=x)
+
+        utility, table = data.remember(self.utility, contrasted)
+        return replace(self, utility=utility), table
+
+    @cached_property
+    def _contrasts(self) -> list[Utility]:
+        return [Contrast(self.utility, is_paired) for is_paired in (False, True)]
+
     def loglike(
         self, data: ChoiceData, weights: Array, coefficients: Array, order: int
     ) -> Evaluation:
         """Each task's log-likelihood at one vector of coefficients, with its derivatives."""
+        if data.second is not None:
+            (model, staged), starts = self.staged(data), data.remember("stages", stages).starts
+            at = model.loglike(staged, spread(weights, starts), coefficients, order)
+            scores = segment_sum(at.score_obs.T, starts).T if order >= SCORE else at.score_obs
+            return Evaluation(weights, segment_sum(at.loglikeobs, starts), scores, at.hessian)
         own, params = np.split(coefficients, [self.n_utility])
         size = len(coefficients)
         values, scores = np.empty(data.n_tasks), np.empty((size, data.n_tasks * (order >= SCORE)))
@@ -83,9 +115,10 @@ class Specification:
 
     def linearised(self, data: ChoiceData, coefficients: Array) -> ChoiceData:
         """The data with the utility's derivatives for columns, as the checks of a logit need."""
+        model, data = self.staged(data)
         if self.is_linear:
             return data
-        slopes = self.utility.at(data, coefficients[: self.n_utility], SCORE).first
+        slopes = model.utility.at(data, coefficients[: self.n_utility], SCORE).first
         # A column that cancels keeps its values, by which a check tells it from one of zeros.
         x, cancels = slopes, np.flatnonzero(~slopes[: len(self.utility.design.names)].any(axis=1))
         if len(cancels):
@@ -125,8 +158,9 @@ class Specification:
 
         The ``shared`` coefficients stay the same while a person is loaded, in all the lanes.
         """
+        model, data = self.staged(data)
         key = self.utility, type(self.rule), *self.rule.parameters, *shared
-        return data.remember(key, lambda _: self._panel(data, tuple(shared)))
+        return data.remember(key, lambda _: model._panel(data, tuple(shared)))
 
     def _panel(self, data: ChoiceData, shared: tuple[int, ...]) -> "Panel":
         from smchoice.kernels import person, rows, tree

@@ -67,6 +67,8 @@ def _fingerprints(data: ChoiceData, names: list[Any]) -> Array:
     rows = np.ones(data.n_rows, np.uint64)
     hashed = pd.DataFrame(table or {0: data.source[goods]})
     rows[goods] = pd.util.hash_pandas_object(hashed, index=False)
+    if data.second is not None:
+        rows[data.second] *= np.uint64(3)
     weights = (data.task_weights / data.task_weights.mean()).astype(np.float32)
     tasks = segment_sum(rows * pd.util.hash_array(data.responses), data.task_starts)
     return tasks + pd.util.hash_array(weights)

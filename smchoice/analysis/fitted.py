@@ -85,12 +85,12 @@ class FittedModel:
     interactions: Pairs = ()
 
     def whole(self, data: ChoiceData) -> Callable[[Array, Any], Array]:
-        """A function that adds their interactions to some persons' random coefficients."""
+        """A function from some persons' coefficients to the whole ones that tables show."""
         values = multipliers(self.study.design, data, self.interactions)
         return lambda coefficients, persons: add_interactions(
-            coefficients, self.interactions, values[persons]
+            self.specification.utility.reported(coefficients), self.interactions, values[persons]
         )
 
     @property
     def coefficient_names(self) -> list[str]:
-        return self.specification.utility.names
+        return self.specification.utility.reported_names

@@ -262,6 +262,10 @@ def shrinkage(fitted: FittedModel) -> pd.DataFrame:
 
     def columns(population: Population) -> Array:
         means, sds = population.moments(choices)
+        utility = fitted.specification.utility
+        if utility.reported_names != utility.names:  # A sum's spread needs the draws.
+            coefficients, shares = population.tastes(choices)
+            sds = moments(utility.reported(coefficients), shares)[1]
         means = fitted.whole(choices)(means, slice(None))
         mean, between, within = np.array(_pool(np.broadcast_arrays(means, sds), weights))[:, :size]
         own = _pool(_moments(fitted, choices, population), weights)

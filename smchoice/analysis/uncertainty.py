@@ -146,7 +146,11 @@ class SamplingDistribution(Inference):
             raise ChoiceDataError(
                 "The fit did not converge, so the uncertainty of the parameters is unknown."
             )
-        return sampling_draws(self.fit.params, self.fit.cov, n_draws, seed)
+        cov, share = self.fit.cov, np.ones(len(self.fit.params))
+        # At an sd of zero the likelihood can be level, and its profile bounds it far better.
+        for k, limit in self.fit.extras.get("upper_limits", {}).items():
+            share[k] = np.fmin(limit / 1.96 / np.sqrt(cov[k, k]), 1)
+        return sampling_draws(self.fit.params, cov * np.outer(share, share), n_draws, seed)
 
     def plausible(self, n_draws: int, seed: int = 0) -> list[Population]:
         return list(map(self.at, self.parameter_draws(n_draws, seed)))

@@ -10,7 +10,17 @@ from smchoice.data.choice_data import Roles
 from smchoice.data.table import as_frame
 from smchoice.errors import ChoiceDataError
 
-ARRAY_ROLES = ("task", "person", "alt", "available", "outside_option", "weights", "freq_weights")
+ARRAY_ROLES = (
+    "task",
+    "person",
+    "alt",
+    "available",
+    "outside_option",
+    "weights",
+    "freq_weights",
+    "worst",
+    "would_buy",
+)
 
 
 def exog_frame(exog: Any, names: list[str] | None = None) -> pd.DataFrame:

@@ -19,7 +19,11 @@ OUTSIDE = "none"  # The label of an outside option that has no row.
 Result = TypeVar("Result")
 
 
-@schema("roles", "task person alt available outside_option weights freq_weights missing response")
+@schema(
+    "roles",
+    "task person alt available outside_option weights freq_weights missing response worst "
+    "best_worst would_buy",
+)
 @dataclass(frozen=True)
 class Roles:
     """Which columns of the data play which part: the keywords that every model takes."""
@@ -33,6 +37,9 @@ class Roles:
     freq_weights: Any = None
     missing: str = "raise"
     response: str = "choice"
+    worst: Any = None
+    best_worst: str = "sequential"
+    would_buy: Any = None
 
     def __post_init__(self) -> None:
         # The rest of the code tells True and False from a column's name by identity.
@@ -43,7 +50,7 @@ class Roles:
 @schema(
     "choices",
     "x task_starts person_starts chosen is_outside person_ids task_ids alts alt_labels weights "
-    "counts frame source unavailable n_dropped roles traits amounts",
+    "counts frame source unavailable n_dropped roles traits amounts second",
 )
 @dataclass(frozen=True, eq=False)
 class ChoiceData:
@@ -81,6 +88,9 @@ class ChoiceData:
         The persons' variables on which their tastes depend.
     amounts : ndarray or None
         Each row's count or share, where the response is those. ``chosen`` is then the largest.
+    second : ndarray or None
+        For each task, its worst row; or in a dual response the forced choice, whereas ``chosen``
+        is the outside option if that would not be bought.
     """
 
     x: Array
@@ -101,6 +111,7 @@ class ChoiceData:
     roles: Roles
     traits: Array | None = None
     amounts: Array | None = None
+    second: Array | None = None
 
     @property
     def n_rows(self) -> int:
@@ -245,7 +256,7 @@ class ChoiceData:
         person_starts = self.person_starts[persons.start : persons.stop + 1].clip(
             tasks.start, tasks.stop
         )
-        part = self._select(
+        part = self.select(
             tasks, rows, starts - starts[0], person_starts - tasks.start, self.person_ids[persons]
         )
         object.__setattr__(part, "relative", self.relative[:, rows])
@@ -260,9 +271,10 @@ class ChoiceData:
         """These rows, each as a task and a person of its own, without the choices."""
         tasks, starts = segment_of(self.task_starts)[rows], np.arange(len(rows) + 1)
         return replace(
-            self._select(tasks, rows, starts, starts, pd.RangeIndex(len(rows))),
+            self.select(tasks, rows, starts, starts, pd.RangeIndex(len(rows))),
             chosen=None,
             amounts=None,
+            second=None,
         )
 
     def take_tasks(self, tasks: Array) -> "ChoiceData":
@@ -271,11 +283,12 @@ class ChoiceData:
 
     def take(self, tasks: Array, person_starts: Array, person_ids: pd.Index) -> "ChoiceData":
         """These tasks, which may repeat, grouped into these persons."""
-        return self._select(tasks, *members(self.task_starts, tasks), person_starts, person_ids)
+        return self.select(tasks, *members(self.task_starts, tasks), person_starts, person_ids)
 
-    def _select(
+    def select(
         self, tasks: Any, rows: Any, task_starts: Array, person_starts: Array, person_ids: pd.Index
     ) -> "ChoiceData":
+        """These tasks, with these rows. The choices follow only if tasks keep all their rows."""
         shift = task_starts[:-1] - self.task_starts[tasks]
         return replace(
             self,
@@ -292,6 +305,7 @@ class ChoiceData:
             source=self.source[rows],
             traits=None if self.traits is None else self.traits[:, tasks],
             amounts=None if self.amounts is None else self.amounts[rows],
+            second=None if self.second is None else self.second[tasks] + shift,
         )
 
     def take_persons(self, persons: Array) -> "ChoiceData":

@@ -15,7 +15,7 @@ from smchoice.data.table import no_such_column
 from smchoice.data.text import fold
 from smchoice.errors import ChoiceDataError
 
-OPTIONAL_ROLES = ("weights", "freq_weights", "available", "alt", "person")
+OPTIONAL_ROLES = ("weights", "freq_weights", "available", "alt", "person", "worst")
 
 
 def read_new(
@@ -36,6 +36,8 @@ def read_new(
             absent[role] = None
         elif name is not None and "weights" in role and np.all(frame[name].isna()):
             absent[role] = None
+    if "worst" in absent:
+        absent["best_worst"] = "sequential"
     if "alt" in absent and response is not None and response.outside_labels is not None:
         no_such_column(roles.alt, frame, "alt=")
     needs_person = ChoiceDataError(

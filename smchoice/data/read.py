@@ -13,6 +13,7 @@ from smchoice.data.choice_data import ChoiceData, Roles
 from smchoice.data.formula import Design, Factor, Formula, NotFinite
 from smchoice.data.response import chosen_rows
 from smchoice.data.screening import Screen
+from smchoice.data.second_answers import checked_roles, read_worst, read_would_buy
 from smchoice.data.tasks import Tasks, run_starts
 from smchoice.data.weights import read_weights
 from smchoice.errors import ChoiceDataError, check_option
@@ -40,7 +41,7 @@ def read_choices(
         Further columns in which a missing value spoils a task.
     """
     check_option("missing", roles.missing, ["raise", "drop"])
-    check_option("response", roles.response, ["choice", "counts", "shares"])
+    roles = checked_roles(roles)
     learn = isinstance(design, Formula)
     screen = Screen(frame, roles)
     if learn:
@@ -50,6 +51,8 @@ def read_choices(
         screen.require(getattr(roles, role), f"{role}=", is_good)
     for name in response.variables if response else []:
         screen.require(name, "the response", screen.is_offered)
+    for role in ("worst", "would_buy") if response else []:
+        screen.require(getattr(roles, role), f"{role}=", screen.is_offered)
     for name in dict.fromkeys([*design.variables, *(also_needed or [])]):
         screen.require(name, "the formula", is_good)
 
@@ -63,7 +66,12 @@ def read_choices(
         is_chosen, amounts = read_amounts(response, screen, offered)
     if alts is not None:
         check_distinct(alts, offered)
-    data = replace(_assemble(screen, offered, alts, is_chosen, x), amounts=amounts)
+    second = None
+    if is_chosen is not None and roles.worst is not None:
+        second = np.flatnonzero(read_worst(screen, offered, alts, is_chosen))
+    elif is_chosen is not None and roles.would_buy is not None:
+        second, is_chosen = np.flatnonzero(is_chosen), read_would_buy(screen, offered, is_chosen)
+    data = replace(_assemble(screen, offered, alts, is_chosen, x), amounts=amounts, second=second)
     if roles.outside_option is True:
         data = _add_outside_rows(data, alts, is_chosen)
     if data.is_outside.any():
@@ -161,6 +169,8 @@ def _add_outside_rows(
     if is_chosen is not None:
         took_none = ~np.logical_or.reduceat(is_chosen, data.task_starts[:-1])
         data = replace(data, chosen=np.flatnonzero(np.insert(is_chosen, ends, took_none)))
+    if data.second is not None:
+        data = replace(data, second=data.second + np.arange(data.n_tasks))
     if alts is not None:
         codes = np.insert(alts.codes, ends, len(alts.labels))
         data = replace(data, alts=codes, alt_labels=alts.labels_and_outside())

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from smchoice.arrays import Array
+from smchoice.arrays import Array, segment_sum
 from smchoice.data.choice_data import ChoiceData
+from smchoice.data.second_answers import stages
 from smchoice.errors import ChoiceDataError
 from smchoice.storage import schema
 
@@ -52,13 +53,17 @@ class Sample:
         elif data.roles.person is not None:
             n_persons = np.count_nonzero(np.add.reduceat(counts, data.person_starts[:-1]))
         sizes, weights, counts = data.set_sizes, weights * data.n_choices, counts * data.n_choices
+        choices = np.log(sizes)
+        if data.second is not None:
+            staged, starts, *_ = data.remember("stages", stages)
+            choices = segment_sum(np.log(staged.set_sizes), starts)
         return cls(
             n_tasks=round(counts.sum()),
             n_persons=round(float(n_persons)),
             n_single=round(counts[sizes == 1].sum()),
             n_dropped=data.n_dropped,
             largest_set=int(sizes.max()),
-            llnull=-float(np.sum(weights * np.log(sizes))),
+            llnull=-float(np.sum(weights * choices)),
             tasks_restart=data.roles.task is not None and not data.task_ids.is_unique,
         )
 

@@ -66,7 +66,7 @@ class Study:
         data = replace(data, traits=learned.of(data)) if learned and needed else data
         data = _in_units(data, by_person)
         sample = Sample.of(data, by_person)
-        return cls(text, formula.response, design, learned, roles, by_person, sample, data)
+        return cls(text, formula.response, design, learned, data.roles, by_person, sample, data)
 
     @property
     def choices(self) -> ChoiceData:

@@ -31,6 +31,7 @@ from smchoice.tastes.common import CommonLikelihood
 from smchoice.utility.base import Utility
 from smchoice.utility.compose import compose, names_the_scale
 from smchoice.utility.linear import LinearUtility
+from smchoice.utility.ordered import read_ordered, with_steps
 
 
 class ChoiceModel:
@@ -44,8 +45,10 @@ class ChoiceModel:
         Which rows were chosen, or the chosen label repeated on each task's rows.
     exog : array_like or DataFrame
         The variables. No intercept is added.
-    task, person, alt, available, outside_option, weights, freq_weights, missing, response
+    task, person, alt, available, outside_option, weights, freq_weights, missing
         As in `from_formula`, with an array of one value a row in place of a column's name.
+    response, worst, best_worst, would_buy
+        Likewise.
     **options
         The model's own keywords.
 
@@ -78,10 +81,24 @@ class ChoiceModel:
         freq_weights: Any = None,
         missing: str = "raise",
         response: str = "choice",
+        worst: Any = None,
+        best_worst: str = "sequential",
+        would_buy: Any = None,
         **options: Any,
     ):
         given = Roles(
-            task, person, alt, available, outside_option, weights, freq_weights, missing, response
+            task,
+            person,
+            alt,
+            available,
+            outside_option,
+            weights,
+            freq_weights,
+            missing,
+            response,
+            worst,
+            best_worst,
+            would_buy,
         )
         if options.pop("parameters", None):
             raise ChoiceDataError("parameters= are names in a formula. Use from_formula.")
@@ -105,6 +122,9 @@ class ChoiceModel:
         freq_weights: Any = None,
         missing: str = "raise",
         response: str = "choice",
+        worst: Any = None,
+        best_worst: str = "sequential",
+        would_buy: Any = None,
         parameters: Any = None,
         subset: Any = None,
         eval_env: Any = None,
@@ -139,6 +159,13 @@ class ChoiceModel:
         response : {"choice", "counts", "shares"}
             What the response holds: the chosen row; how many chose each row; or points or
             fractions, which are rescaled to sum to 1 and make the sandwich the default covariance.
+        worst : str, optional
+            For best-worst data (MaxDiff): marks the worst, as the response marks the best.
+        best_worst : {"sequential", "paired"}
+            The worst is chosen from what the best leaves, or both are chosen as a pair.
+        would_buy : str, optional
+            For dual-response None: whether the alternative chosen would really be bought. The
+            model then has an outside option.
         parameters : dict, optional
             Names in the formula that are estimated, with their starts, as in
             ``"choice ~ boxcox(time, power)"`` with ``{"power": 1}``.
@@ -161,7 +188,18 @@ class ChoiceModel:
                 f"The formula needs a response: 'choice ~ {formula.strip('~ ')}'."
             )
         roles = Roles(
-            task, person, alt, available, outside_option, weights, freq_weights, missing, response
+            task,
+            person,
+            alt,
+            available,
+            outside_option,
+            weights,
+            freq_weights,
+            missing,
+            response,
+            worst,
+            best_worst,
+            would_buy,
         )
         model = cls.__new__(cls)
         model._build(formula, parsed, frame, roles, namespace, options)
@@ -181,6 +219,7 @@ class ChoiceModel:
         keywords = inspect.signature(self._read_keywords).parameters
         own = {name: p for name, p in keywords.items() if p.kind == p.KEYWORD_ONLY}
         shared = ["wtp_space", "scale", "parameters", "subset", "eval_env"]
+        shared += ["ordered"] * ("random" in own)
         check_keywords(options, [*own, *shared, *vars(roles)])
         for name, keyword in own.items():
             if keyword.default is keyword.empty and name not in options:
@@ -191,6 +230,10 @@ class ChoiceModel:
         traits = self._trait_formulas(frame, namespace, options)
         with threads():
             self.study = Study.learn(text, formula, traits, frame, roles, self._by_person)
+        if (ordered := options.pop("ordered", None)) is not None:
+            steps = read_ordered(ordered, self.design, frame)
+            options["random"] = with_steps(options.get("random", []), steps, self.design)
+            self._utility_options["ordered"] = list(steps)
         self._utility = compose(self.utility_class, self.design, **self._utility_options)
         self._assemble(self._read_keywords(**options))
 

@@ -36,6 +36,7 @@ class ConditionalLogitResults(LikelihoodResults):
             not is_logit
             or self.model.roles.weights is not None
             or self.model.roles.response != "choice"
+            or self.model.choices.second is not None
             or len(self.estimation.constraints[1])
         ):
             raise ChoiceDataError(

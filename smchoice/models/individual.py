@@ -143,5 +143,6 @@ class IndividualLogit(ChoiceModel):
         if data.weights is not None:
             data.per_unit(data.weights, data.person_starts, f"weights={self.roles.weights!r}")
         with threads(n_jobs):
-            check_identified(data, self.design.names)
-            return self.results_class(self, fit_persons(data, bool(disp)), data.person_ids)
+            _, staged = self.specification.staged(data)
+            check_identified(staged, self.design.names)
+            return self.results_class(self, fit_persons(staged, bool(disp)), data.person_ids)

@@ -128,6 +128,9 @@ class MixedLogit(LikelihoodModel):
     means : str or dict, optional
         Persons' variables that shift the underlying means: ``{coefficient: "~ age"}``, or one
         formula for all that are random.
+    ordered : dict, optional
+        Attributes whose part-worths are "increasing" or "decreasing" over their levels, for every
+        person. They are random, with a lognormal step from each level to the next.
     correlated : bool or list, default False
         True, or those of the random coefficients that are correlated.
     draws : {"adaptive", "sobol", "halton", "mlhs", "random"} or ndarray

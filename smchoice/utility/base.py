@@ -56,6 +56,15 @@ class Utility:
         """The names of the data's rows ``x``."""
         return self.design.inputs
 
+    @property
+    def reported_names(self) -> list[str]:
+        """The names that go with `reported`."""
+        return self.names
+
+    def reported(self, coefficients: Array) -> Array:
+        """Persons' coefficients as their tables show them."""
+        return coefficients
+
     def start(self, fit_columns: Callable[["Utility"], Array]) -> Array:
         """Starting values. ``fit_columns`` estimates all but a utility's `parameters`."""
         return fit_columns(self)

@@ -5,17 +5,24 @@ from typing import Any
 
 from smchoice.data.formula import Design
 from smchoice.utility.base import Utility
+from smchoice.utility.ordered import Ordered
 from smchoice.utility.terms import Curved, Offset, PersonScale, Scaled
 from smchoice.utility.wtp_space import WtpSpace
 
 
 def compose(
-    core: type[Utility], design: Design, wtp_space: str | None = None, random_scale: bool = False
+    core: type[Utility],
+    design: Design,
+    wtp_space: str | None = None,
+    random_scale: bool = False,
+    ordered: Iterable[str] = (),
 ) -> Utility:
     """From the inside out. Offsets stay outside WTP space, so that it is the same model."""
     utility = core(design)
     if design.parameters:
         utility = Curved(utility)
+    if levelled := [term for term in ordered if design.factors[term].levels]:
+        utility = Ordered(utility, levelled)
     if wtp_space is not None:
         utility = WtpSpace(utility, wtp_space)
     if design.offsets:

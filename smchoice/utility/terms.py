@@ -27,6 +27,14 @@ class Wrapper(Utility):
     def start(self, fit_columns: Callable[[Utility], Array]) -> Array:
         return np.append(self.inner.start(fit_columns), list(self.own.values()))
 
+    @property
+    def reported_names(self) -> list[str]:
+        shown = dict(zip(self.inner.names, self.inner.reported_names, strict=True))
+        return [shown.get(name, name) for name in self.names]
+
+    def reported(self, coefficients: Array) -> Array:
+        return self.inner.reported(coefficients)
+
     def problems(self, coefficients: Array) -> list[str]:
         return self.inner.problems(coefficients)
 
@@ -80,3 +88,22 @@ class PersonScale(Wrapper):
 
     def formula(self, b: Mapping[str, Any], x: Mapping[str, Any]) -> Any:
         return b["scale"] * self.inner.formula(b, x)
+
+
+class Contrast(Wrapper):
+    """For best-worst answers: a row's utility times a sign, less a rival row's if ``is_paired``."""
+
+    def __init__(self, inner: Utility, is_paired: bool):
+        super().__init__(inner)
+        self.rivals = {name: f"{name} of the rival" for name in inner.inputs if is_paired}
+
+    @property
+    def inputs(self) -> list[str]:
+        return [*self.inner.inputs, *self.rivals.values(), "the row's sign"]
+
+    def formula(self, b: Mapping[str, Any], x: Mapping[str, Any]) -> Any:
+        own = x["the row's sign"] * self.inner.formula(
+            b, {name: x[name] for name in self.inner.inputs}
+        )
+        rival = {name: x[other] for name, other in self.rivals.items()}
+        return own - self.inner.formula(b, rival) if rival else own

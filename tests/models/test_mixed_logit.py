@@ -157,6 +157,7 @@ def test_each_distribution_against_plain_numpy(small, name):
     v = 0.2 + 0.7 * z[..., 0]
     coefficient = {
         "normal": v,
+        "zero_mean_normal": v - 0.2,
         "lognormal": np.exp(v),
         "neg_lognormal": -np.exp(v),
         "censored_normal": v.clip(0),
@@ -166,7 +167,9 @@ def test_each_distribution_against_plain_numpy(small, name):
     model = build(small, "choice ~ price", random={"price": name}, draws=z)
     odds = np.exp(small.price.to_numpy().reshape(80, 8, 3, 1) * coefficient[:, None, None])
     chosen = (odds * small.choice.to_numpy().reshape(80, 8, 3, 1)).sum(2) / odds.sum(2)
-    assert_allclose(model.loglikeobs([0.2, 0.7]), np.log(chosen.prod(1).mean(1)), rtol=1e-12)
+    assert_allclose(
+        model.loglikeobs([0.2, 0.7][-model.nparams :]), np.log(chosen.prod(1).mean(1)), rtol=1e-12
+    )
 
 
 @pytest.mark.parametrize("name", SPECIFICATIONS)

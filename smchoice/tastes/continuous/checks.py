@@ -111,6 +111,7 @@ def examine(
             advice = "The constraints press it there."
         else:
             limits = _upper_limits(problem, found[0], space, findings.on_boundary)
+            findings.extras["upper_limits"] = dict(zip(findings.on_boundary, limits, strict=True))
             advice = (
                 "These data cannot tell it from zero, which does not show that tastes are the "
                 f"same: its 95% upper limit is {', '.join(f'{x:.2g}' for x in limits)}. A fixed "
