@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from smchoice.models.latent_class import LatentClassLogit
     from smchoice.models.mixed import MixedLogit
     from smchoice.models.nested import NestedLogit
+    from smchoice.report.table import table
     from smchoice.tastes.bayes.inverse_wishart import InverseWishart
 
 __version__ = "0.1.0"
@@ -48,6 +49,7 @@ __all__ = [
     "load",
     "lr_test",
     "maximize_likelihood",
+    "table",
     "wide_to_long",
 ]
 
@@ -64,6 +66,7 @@ _LAZY = {
     "compare": "analysis.comparison",
     "explode_ranks": "data.reshape",
     "lr_test": "analysis.comparison",
+    "table": "report.table",
     "wide_to_long": "data.reshape",
 }
 

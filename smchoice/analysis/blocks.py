@@ -56,7 +56,7 @@ def _stratified(n_tasks: int, n_each: int, n_draws: int, tasks: slice) -> tuple[
     return turn // 2 + turn % 2 * (n_draws // 2), n_tasks / n_uses
 
 
-def _match_persons(data: ChoiceData, past: ChoiceData) -> Array:
+def match_persons(data: ChoiceData, past: ChoiceData) -> Array:
     """For each person in ``data``, that person's position in ``past``."""
     if data is past and not data.are_choosers_apart:
         return np.arange(data.n_persons)
@@ -91,7 +91,7 @@ def by_block(
     Tastes are conditional on the choices in ``past``, if that is given. With ``n_each``, a task
     gets only so many of the draws. A sum over many tasks is then nearly the same, for far less.
     """
-    positions = None if past is None else data.remember(past, lambda _: _match_persons(data, past))
+    positions = None if past is None else data.remember(past, lambda _: match_persons(data, past))
     n_tastes = population.n_tastes if past is None else population.n_conditional
     n_each = n_each if n_tastes > FEW_TASTES else None
     n_rows = n_cells / (n_tastes if past is not None else n_each or n_tastes)

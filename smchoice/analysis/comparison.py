@@ -229,6 +229,8 @@ def lr_test(restricted: Any, full: Any) -> pd.Series:
             )
         if not results.converged:
             raise ChoiceDataError(f"The {name} fit did not converge, so it has no maximum to test.")
+        if results.estimation.extras.get("calibrated"):
+            raise ChoiceDataError(f"The {name} results are calibrated, so not at their maximum.")
         results.model.check_true_likelihood("This test")
     _check_same_data(fits)
     df = full.df_modelwc - restricted.df_modelwc

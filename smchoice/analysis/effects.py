@@ -186,6 +186,7 @@ def get_margeff(
     dummy: bool = False,
     variables: Any = None,
     data: Any = None,
+    uncertainty: bool = True,
     alpha: float = 0.05,
 ) -> MarginalEffects:
     """The effect of each variable on each alternative's probability, own and cross.
@@ -206,6 +207,8 @@ def get_margeff(
         The default is all of the model's, but for ``alt``.
     data : DataFrame, optional
         A market or long data; the default is the estimation sample.
+    uncertainty : bool
+        False gives the estimates alone, which is much faster.
     alpha : float
         0.05 gives 95% intervals.
 
@@ -263,5 +266,7 @@ def get_margeff(
         return product_index(pd.Index(names, name="variable"), *cells)
 
     first, *others = (index(*each) for each in by_name.items())
-    table = _tabulate(fitted, scenario, responses, finish, alpha, in_logs and at == "overall")
+    table = _tabulate(
+        fitted.given(uncertainty), scenario, responses, finish, alpha, in_logs and at == "overall"
+    )
     return MarginalEffects(table.set_axis(first.append(others)))

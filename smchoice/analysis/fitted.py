@@ -1,7 +1,7 @@
 """A fitted model, as the analysis sees it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -75,6 +75,22 @@ class Inference:
         raise NotImplementedError
 
 
+class PointEstimates(Inference):
+    """Another inference without its uncertainty: its tables have the column ``estimate`` alone."""
+
+    converged = False
+
+    def __init__(self, whole: Inference):
+        self.whole, self.population, self.central = whole, whole.population, whole.central
+
+    def unknown(self, quantity: Quantity, size: Any = 0.0) -> Any:
+        return self.whole.unknown(quantity, size)
+
+    def estimate(self, quantity: Quantity, alpha: float, **kind: Any) -> pd.DataFrame:
+        values = self.value(quantity, 0.1 * kind.get("is_share", False))
+        return pd.DataFrame({"estimate": np.ravel(values)})
+
+
 @dataclass(frozen=True)
 class FittedModel:
     """The data, the utility and choice rule, and the estimated tastes."""
@@ -83,6 +99,10 @@ class FittedModel:
     specification: Specification
     inference: Inference
     interactions: Pairs = ()
+
+    def given(self, uncertainty: bool) -> "FittedModel":
+        """The same, or without ``uncertainty`` one that gives estimates alone."""
+        return self if uncertainty else replace(self, inference=PointEstimates(self.inference))
 
     def whole(self, data: ChoiceData) -> Callable[[Array, Any], Array]:
         """A function from some persons' coefficients to the whole ones that tables show."""

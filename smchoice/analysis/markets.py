@@ -9,6 +9,7 @@ import pandas as pd
 from smchoice.analysis.scenario import Scenario
 from smchoice.arrays import Array, segment_sum, spread
 from smchoice.data import columns
+from smchoice.data.alternatives import Alternatives
 from smchoice.data.choice_data import OUTSIDE, ChoiceData, Roles
 from smchoice.data.read import read_choices
 from smchoice.data.study import Study
@@ -23,21 +24,36 @@ MAX_ROWS = 20_000_000
 _TASK, _PERSON = "(respondent)", "(person)"
 
 
-def read_scenario(study: Study, data: Any, conditional: bool = False, by: Any = None) -> Scenario:
-    """A market or long data; None is the estimation sample."""
+def read_scenario(
+    study: Study, data: Any, conditional: bool = False, by: Any = None, product: Any = None
+) -> Scenario:
+    """A market or long data; None is the estimation sample. ``product`` labels long data's rows."""
     past = study.choices if conditional else None
     if data is not None:
         data = study.as_table(data)
         if not _is_long(study, data):
+            if product is not None:
+                raise ChoiceDataError(
+                    "product= is for long data. A market's index labels its products."
+                )
             return _offer(study, data, past, by)
     choices = study.read(data)
-    products, labels = choices.alts, choices.alt_labels
-    if products is None:
-        products = np.arange(choices.n_rows) - spread(choices.task_starts[:-1], choices.task_starts)
-        if (choices.set_sizes == 2).all() and choices.is_outside.sum() == choices.n_tasks:
-            products, labels = choices.is_outside.astype(int), pd.Index(["offer", OUTSIDE])
-    segments = read_segments(choices, by)
-    return Scenario(choices, choices.task_weights, products, labels, *segments, past)
+    products, segments = products_of(choices, product), read_segments(choices, by)
+    return Scenario(choices, choices.task_weights, *products, *segments, past)
+
+
+def products_of(data: ChoiceData, column: Any = None) -> tuple[Array, pd.Index | None]:
+    """Each row's product and the labels: from a column, from ``alt``, or else by position."""
+    if column is not None:
+        alts = Alternatives(*data.row_labels(column, "product=", np.flatnonzero(~data.is_outside)))
+        codes = np.full(data.n_rows, len(alts.labels))
+        codes[~data.is_outside] = alts.codes
+        return codes, alts.labels_and_outside() if data.is_outside.any() else alts.labels
+    if data.alts is not None:
+        return data.alts, data.alt_labels
+    if (data.set_sizes == 2).all() and data.is_outside.sum() == data.n_tasks:
+        return data.is_outside.astype(int), pd.Index(["offer", OUTSIDE])
+    return np.arange(data.n_rows) - spread(data.task_starts[:-1], data.task_starts), None
 
 
 def _is_long(study: Study, frame: pd.DataFrame) -> bool:
@@ -66,7 +82,13 @@ def read_segments(data: ChoiceData, by: Any) -> tuple[Array, pd.Index | None]:
             )
         codes, labels = columns.as_labels(values)
         return spread(codes, data.person_starts), labels
-    parts = [data.task_labels(name, "by=") for name in (by if isinstance(by, list) else [by])]
+    return combined(
+        [data.task_labels(name, "by=") for name in (by if isinstance(by, list) else [by])]
+    )
+
+
+def combined(parts: list[tuple[Array, pd.Index]]) -> tuple[Array, pd.Index]:
+    """The codes and labels of the combinations of several columns' codes and labels."""
     if len(parts) == 1:
         return parts[0]
     cells, codes = np.unique([codes for codes, _ in parts], axis=1, return_inverse=True)

@@ -15,13 +15,13 @@ from smchoice.analysis.blocks import (
     probabilities,
 )
 from smchoice.analysis.fitted import FittedModel
-from smchoice.arrays import Array, segment_max, segment_of, segment_sum, spread
-from smchoice.data.arrays import add_column
+from smchoice.analysis.markets import combined
+from smchoice.arrays import Array, segment_max, segment_of, spread
 from smchoice.data.choice_data import ChoiceData
-from smchoice.data.sample import unit_weights
 from smchoice.errors import (
-    ChoiceDataError,
+    as_list,
 )
+from smchoice.specification import by_row
 from smchoice.tastes.population import Population
 
 
@@ -54,9 +54,10 @@ class Prediction:
         return self.summary_frame(alpha)[["lower", "upper"]]
 
 
-def _predictor(
+def predictor(
     fitted: FittedModel, data: ChoiceData, conditional: bool
 ) -> Callable[[Population], Array]:
+    """The rows' probabilities, as a function of the population."""
     past = fitted.study.choices if conditional else None
     return partial(probabilities, fitted.specification, data=data, past=past)
 
@@ -70,7 +71,8 @@ def predict(
     ----------
     data : DataFrame, optional
         Long data with the model's columns; no response is needed. The default is the
-        estimation sample.
+        estimation sample. A new alternative may repeat another's label in ``alt``, and then has
+        that one's constant and nest.
     conditional : bool
         Use each person's own tastes, given that person's choices in the estimation sample,
         in place of the population's.
@@ -85,97 +87,73 @@ def predict(
         ``outside_option=True``, what a task's rows leave goes to the outside option.
     """
     choices = fitted.study.read(data, **arrays)
-    values = fitted.inference.value(_predictor(fitted, choices, conditional), size=0.1)
+    values = fitted.inference.value(predictor(fitted, choices, conditional), size=0.1)
     return choices.to_rows(values, "probability")
 
 
 def get_prediction(
-    fitted: FittedModel, data: Any = None, conditional: bool = False, **arrays: Any
+    fitted: FittedModel,
+    data: Any = None,
+    conditional: bool = False,
+    *,
+    by: Any = None,
+    **arrays: Any,
 ) -> Prediction:
-    """Like `predict`, with standard errors and intervals in its ``summary_frame()``."""
+    """Like `predict`, with standard errors and intervals in its ``summary_frame()``.
+
+    With ``by``, any column or a list of them, it is the mean probability of the available rows
+    that have each value. Weights count.
+    """
     choices = fitted.study.read(data, **arrays)
-    quantity = _predictor(fitted, choices, conditional)
-    kind = {
-        "is_costly": is_costly(choices, choices if conditional else None),
-        "is_conditional": conditional,
-    }
+    quantity = each_row = predictor(fitted, choices, conditional)
+    is_dear = is_costly(choices, choices if conditional else None)
+    if by is not None:
+        rows = np.flatnonzero(choices.source >= 0)
+        codes, labels = combined(
+            [choices.row_labels(name, "by=", rows) for name in as_list("by=", by)]
+        )
+        weights = spread(choices.task_weights, choices.task_starts)[rows]
+        with np.errstate(invalid="ignore"):
+            weights = weights / np.bincount(codes, weights)[codes]
+
+        def quantity(population: Population) -> Array:
+            return np.bincount(codes, weights * each_row(population)[rows])
 
     def table(alpha: float) -> pd.DataFrame:
-        found = fitted.inference.estimate(quantity, alpha, is_share=True, rough=None, **kind)
-        by_row = {name: choices.to_rows(found[name].to_numpy()).to_numpy() for name in found}
-        return pd.DataFrame(by_row, choices.frame.index)
+        found = fitted.inference.estimate(
+            quantity, alpha, is_share=True, is_costly=is_dear, is_conditional=conditional
+        )
+        if by is not None:
+            return found.set_axis(labels)
+        columns = {name: choices.to_rows(found[name].to_numpy()).to_numpy() for name in found}
+        return pd.DataFrame(columns, choices.frame.index)
 
     return Prediction(table)
 
 
-def _accuracy(probability: Array, data: ChoiceData) -> dict[str, float]:
-    """The log-likelihood and hit rate of the data's choices, with errors clustered by person.
-
-    A choice that ties with others for the highest probability earns its share of a hit.
-    """
-    weights, counts = unit_weights(data, by_person=False)
-    highest = spread(segment_max(probability, data.task_starts), data.task_starts)
-    is_top = probability >= highest * (1 - 1e-12)
-    hits = data.sum_over_choices(is_top * 1.0) / segment_sum(is_top.astype(int), data.task_starts)
-    copies = counts if data.roles.person is None else segment_max(counts, data.person_starts)
-
-    def total(values: Array) -> tuple[float, float]:
-        found = np.sum(weights * values)
-        expected = found * data.n_choices / (weights @ data.n_choices)
-        deviations = segment_sum(weights * (values - expected), data.person_starts)
-        n_persons = copies.sum()
-        variance = np.sum(deviations**2 / copies.clip(1)) * n_persons / (n_persons - 1)
-        return found, np.sqrt(variance)
-
-    with np.errstate(divide="ignore", invalid="ignore"):
-        loglike, loglike_se = total(
-            np.where(weights > 0, data.sum_over_choices(np.log(probability)), 0)
-        )
-        hit_rate, hit_rate_se = np.divide(total(hits), weights @ data.n_choices)
-    return {
-        "loglike": loglike,
-        "hit_rate": hit_rate,
-        "loglike_se": loglike_se,
-        "hit_rate_se": hit_rate_se,
-        "n_tasks": counts @ data.n_choices,
-    }
-
-
-def evaluate(
-    fitted: FittedModel, data: Any, conditional: bool = False, *, endog: Any = None, **arrays: Any
+def utilities(
+    fitted: FittedModel, data: Any = None, conditional: bool = False, **arrays: Any
 ) -> pd.Series:
-    """How well `predict` foresees the choices in held-out tasks.
+    """Each row's systematic utility; where tastes vary, its mean over them.
 
-    Parameters
-    ----------
-    data : DataFrame
-        Long data with the response. Weights count if their columns are there.
-    conditional, **arrays
-        As in `predict`.
-    endog : array_like, optional
-        For a model built from arrays, the response that goes with the new ``exog``.
-
-    Returns
-    -------
-    Series
-        ``loglike``, the sum over tasks of the log of the chosen row's probability;
-        ``hit_rate``, the share of tasks in which that row was the likeliest;
-        ``loglike_se`` and ``hit_rate_se``, how much they vary between samples of held-out
-        persons; and ``n_tasks``.
+    The arguments are those of `predict`. Only differences within a task mean anything, and an
+    outside option has 0. An unavailable row is NaN.
     """
-    study = fitted.study
-    if endog is not None:
-        if study.formula is not None:
-            raise ChoiceDataError("endog= is for arrays. Put the response column in the data.")
-        data = study.as_table(data)
-        add_column(data, endog, "endog", study.response.code)
-    choices = study.read(data, with_response=True, **arrays)
-    quantity = _predictor(fitted, choices, conditional)
-    table = pd.Series(_accuracy(quantity(fitted.inference.population), choices))
-    is_unknown = fitted.inference.unknown(
-        lambda p: choices.sum_over_choices(np.log(quantity(p))), 1.0
-    )
-    return table.mask(table.index.str.startswith("loglike") & np.any(is_unknown))
+    choices, specification = fitted.study.read(data, **arrays), fitted.specification
+    past = fitted.study.choices if conditional else None
+
+    def work(block: Block) -> Array:
+        values = specification.utility.values(block.data, block.tastes.coefficients, block.data.x)
+        return (values * by_row(block.tastes.weights, block.data)).sum(axis=0)
+
+    def mean(population: Population) -> Array:
+        if specification.is_linear and past is None:  # Exact, even for a heavy tail.
+            return specification.utility.values(
+                choices, population.moments(choices)[0][..., None], choices.x
+            )[0]
+        return np.concatenate(by_block(work, population, choices, past))
+
+    return choices.to_rows(fitted.inference.value(mean, size=0.1), "utility", np.nan)
 
 
 def _simulate_counts(

@@ -12,7 +12,7 @@ from smchoice.analysis.markets import read_scenario
 from smchoice.analysis.scenario import Scenario, product_index
 from smchoice.analysis.variables import Variable
 from smchoice.arrays import Array
-from smchoice.data.text import position_of
+from smchoice.data.text import locate, position_of
 from smchoice.errors import (
     ChoiceDataError,
     as_list,
@@ -40,6 +40,8 @@ def shares(
     conditional: bool = False,
     by: Any = None,
     *,
+    product: Any = None,
+    uncertainty: bool = True,
     alpha: float = 0.05,
 ) -> pd.DataFrame:
     """The products' expected shares: their probabilities, averaged over persons and tastes.
@@ -56,6 +58,10 @@ def shares(
     by : str, list of str or Series, optional
         Segments: columns of the estimation sample (or of the long data), or a value for
         each person, indexed by the persons' ids.
+    product : str, optional
+        For long data, a column by which to add up the rows, in place of ``alt``.
+    uncertainty : bool
+        False gives the estimates alone, which is much faster.
     alpha : float
         0.05 gives 95% intervals.
 
@@ -65,11 +71,63 @@ def shares(
         ``estimate``, ``se``, ``lower`` and ``upper`` for each product, within each segment.
         An outside option without a row is labelled "none".
     """
-    scenario = read_scenario(fitted.study, market, conditional, by)
+    fitted, scenario = (
+        fitted.given(uncertainty),
+        read_scenario(fitted.study, market, conditional, by, product),
+    )
     index = product_index(scenario.segment_labels, scenario.product_labels)
     return _estimate(
         fitted, scenario, partial(scenario.shares, fitted.specification), alpha
     ).set_axis(index)
+
+
+def share_change(
+    fitted: FittedModel,
+    before: Any,
+    after: Any,
+    *,
+    conditional: bool = False,
+    by: Any = None,
+    product: Any = None,
+    uncertainty: bool = True,
+    alpha: float = 0.05,
+) -> pd.DataFrame:
+    """The change in each product's share, with its own interval.
+
+    Both shares come from the same estimates, so their errors mostly cancel: the interval is far
+    shorter than those of two calls of `shares` suggest.
+
+    Parameters
+    ----------
+    before, after : DataFrame
+        Two markets, or long data; None is the estimation sample. A product that one of them lacks
+        has a share of zero there.
+    conditional, by, product, uncertainty, alpha
+        As in `shares`.
+
+    Returns
+    -------
+    DataFrame
+        ``estimate``, ``se``, ``lower`` and ``upper`` for each product, within each segment.
+    """
+    old, new = (read_scenario(fitted.study, d, conditional, by, product) for d in (before, after))
+    if by is not None and list(old.segment_labels) != list(new.segment_labels):  # type: ignore[arg-type]
+        raise ChoiceDataError("by= must give the same segments before and after.")
+    places, labels = locate(new.product_labels, old.product_labels), old.product_labels
+    if (places < 0).any():
+        labels = labels.append(new.product_labels[places < 0])
+        places[places < 0] = np.arange(old.shape[1], len(labels))
+
+    def change(population: Population) -> Array:
+        table = np.zeros((old.shape[0], len(labels)))
+        table[:, places] = new.shares(fitted.specification, population)
+        table[:, : old.shape[1]] -= old.shares(fitted.specification, population)
+        return table
+
+    table = fitted.given(uncertainty).inference.estimate(
+        change, alpha, is_costly=old.is_costly or new.is_costly, is_conditional=conditional
+    )
+    return table.set_axis(product_index(old.segment_labels, labels))
 
 
 def demand_curve(
@@ -82,13 +140,14 @@ def demand_curve(
     conditional: bool = False,
     by: Any = None,
     all_products: bool = False,
+    uncertainty: bool = True,
     alpha: float = 0.05,
 ) -> pd.DataFrame:
     """A product's share as one of its variables changes, and all else stays.
 
     Parameters
     ----------
-    market, conditional, by, alpha
+    market, conditional, by, uncertainty, alpha
         As in `shares`.
     product : label
     variable : str
@@ -104,7 +163,7 @@ def demand_curve(
     DataFrame
         ``estimate``, ``se``, ``lower`` and ``upper`` for each value, within each segment.
     """
-    points = pd.Index(as_list("values", values), name=variable)
+    fitted, points = fitted.given(uncertainty), pd.Index(as_list("values", values), name=variable)
     check_count("len(values)", len(points), 1, 10_000)
     if points.isin([np.inf, -np.inf]).any() or points.hasnans:
         raise ChoiceDataError("values holds a missing or infinite value.")

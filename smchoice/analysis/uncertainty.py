@@ -104,7 +104,7 @@ def draws_table(value: Array, draws: Iterable[Array], alpha: float) -> pd.DataFr
 def recentred(table: pd.DataFrame, value: Array) -> pd.DataFrame:
     """The table moved to a more precise value of its estimates."""
     shift = np.ravel(value) - table["estimate"].to_numpy()
-    return table.assign(**{name: table[name] + shift for name in ("estimate", "lower", "upper")})
+    return table.assign(**{name: table[name] + shift for name in table if name != "se"})
 
 
 def depends_on(function: Callable[[Array], Array], fit: Fit, size: Any) -> Any:

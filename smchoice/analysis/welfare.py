@@ -141,6 +141,7 @@ def surplus_change(
     *,
     conditional: bool = False,
     by: Any = None,
+    uncertainty: bool = True,
     alpha: float = 0.05,
 ) -> pd.DataFrame:
     r"""The change in expected consumer surplus from one choice, in the units of the price.
@@ -155,7 +156,7 @@ def surplus_change(
     price : str
         The variable that is money. It must enter utility linearly; it may interact with
         variables that describe the person.
-    conditional, by, alpha
+    conditional, by, uncertainty, alpha
         As in `shares`.
 
     Returns
@@ -168,7 +169,7 @@ def surplus_change(
     first, second = (read_scenario(fitted.study, d, conditional, by) for d in (before, after))
     change = SurplusChange(fitted, first, second, price)
     is_drawn = fitted.inference.population.n_tastes > FEW_TASTES
-    table = fitted.inference.estimate(
+    table = fitted.given(uncertainty).inference.estimate(
         partial(change, n_pairs=PRECISE_PAIRS),
         alpha,
         rough=partial(change, n_pairs=ROUGH_PAIRS) if is_drawn else None,

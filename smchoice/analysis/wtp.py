@@ -120,6 +120,7 @@ def wtp(
     data: Any = None,
     by: Any = None,
     statistic: str | float = "median",
+    uncertainty: bool = True,
     alpha: float = 0.05,
     n_draws: int = 1000,
     seed: int = 0,
@@ -144,6 +145,8 @@ def wtp(
         Where it varies, which feature of their distribution to estimate; a number is a
         quantile. The mean does not exist if the price coefficient can come near zero, as a
         normal one does.
+    uncertainty : bool
+        False gives the estimates alone, which is much faster.
     alpha : float
         0.05 gives 95% intervals.
     n_draws, seed : int
@@ -162,7 +165,7 @@ def wtp(
         check_option("statistic", statistic, ["median", "mean"])
     elif not 0 < statistic < 1:
         raise ChoiceDataError(f"statistic={statistic!r}, a quantile, must lie between 0 and 1.")
-    inference, best = fitted.inference, fitted.inference.central
+    inference, best = fitted.given(uncertainty).inference, fitted.inference.central
     rows, segments, labels = _segments(fitted.study, data, by)
     rates = TradeOffs(fitted, price, rows, segments, through_formula=rows is not None)
     distribution, level = WillingnessToPay(rates, best), 0.5 if statistic == "median" else statistic
@@ -185,7 +188,7 @@ def wtp(
     is_unknown, value = table["estimate"].isna().to_numpy(), quantity(best).ravel()
     # A quantile jumps from class to class as their shares move, which no derivative shows.
     jumps = best.n_tastes > 1 and not is_drawn and statistic != "mean" and inference.converged
-    if method == "krinsky-robb" or jumps:
+    if (method == "krinsky-robb" and uncertainty) or jumps:
         table = over_draws(inference, quantity, value, alpha, n_draws, seed)
     table = table.assign(estimate=value)
     if best.n_tastes > 1 or len(rates.groups) > rates.groups[-1] + 1:
@@ -205,7 +208,7 @@ def wtp(
             found[1:6].T,
             found[6] if distribution.has_mean else np.nan,
         )
-    table.loc[is_unknown, ["estimate", "se", "lower", "upper"]] = np.nan
+    table.loc[is_unknown, table.columns[: 4 if uncertainty else 1]] = np.nan
     return table.set_axis(product_index(labels, pd.Index(rates.names)))
 
 

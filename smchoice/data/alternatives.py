@@ -40,12 +40,14 @@ def read_alternatives(screen: Screen, offered: Tasks) -> Alternatives | None:
     return Alternatives(*columns.as_labels(offered.read(values)))
 
 
-def check_distinct(alts: Alternatives, offered: Tasks) -> None:
-    """Refuse a task that has one alternative twice."""
+def check_distinct(alts: Alternatives, offered: Tasks, table: pd.DataFrame | None = None) -> None:
+    """Refuse a task that has one alternative twice; given the ``table``, only as equal rows."""
     keys = spread(np.arange(len(offered)), offered.starts) * len(alts.labels) + alts.codes
     keys.sort(kind="stable")  # This kind is quick on keys that are nearly in order.
     repeated = np.append(False, keys[1:] == keys[:-1])
-    if repeated.any():
+    if repeated.any() and (
+        table is None or table.iloc[offered.rows].astype(str).duplicated().any()
+    ):
         label = alts.labels.tolist()[keys[repeated][0] % len(alts.labels)]
         raise ChoiceDataError(
             f"An alternative appears twice in {alts.labels.name!r}, first {label!r}, in "

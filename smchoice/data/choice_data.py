@@ -336,6 +336,13 @@ class ChoiceData:
             )
         return values[starts[:-1]]
 
+    def row_labels(self, name: Any, purpose: str, rows: Array) -> tuple[Array, pd.Index]:
+        """For these rows, their codes in a column, and the labels."""
+        values = columns.plain(columns.column(self.frame, name, purpose), self.source[rows])
+        if columns.is_missing(values).any():
+            raise ChoiceDataError(f"{name!r}, for {purpose}, has missing values.")
+        return columns.as_labels(values)
+
     def task_labels(self, values: Any, purpose: str) -> tuple[Array, pd.Index]:
         """For each task, its code in a column (or an array with a value a row), and the labels."""
         if np.ndim(values) == 0:

@@ -46,7 +46,9 @@ def read_new(
     )
     if "person" in absent and response is not None:
         raise needs_person
-    data, _ = read_choices(frame, replace(roles, **absent), design, response, also_needed)
+    data, _ = read_choices(
+        frame, replace(roles, **absent), design, response, also_needed, sample.tasks_restart
+    )
     if "person" in absent and sample.tasks_restart and _may_have_merged(data, sample.largest_set):
         raise needs_person
     return data

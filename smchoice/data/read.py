@@ -25,6 +25,7 @@ def read_choices(
     design: Formula | Design,
     response: Factor | None,
     also_needed: list[Any] | None = None,
+    restarts: bool = False,
 ) -> tuple[ChoiceData, Design]:
     """Validate a long table and build its design.
 
@@ -39,6 +40,8 @@ def read_choices(
         None if the choices are not needed.
     also_needed : list, optional
         Further columns in which a missing value spoils a task.
+    restarts : bool
+        Whether the estimation sample's task numbers restart for each person.
     """
     check_option("missing", roles.missing, ["raise", "drop"])
     roles = checked_roles(roles)
@@ -65,7 +68,9 @@ def read_choices(
     elif response is not None:
         is_chosen, amounts = read_amounts(response, screen, offered)
     if alts is not None:
-        check_distinct(alts, offered)
+        # In a forecast a new alternative may borrow a label, unless persons may have merged.
+        may_borrow = response is None and (roles.person is not None or not restarts)
+        check_distinct(alts, offered, frame if may_borrow else None)
     second = None
     if is_chosen is not None and roles.worst is not None:
         second = np.flatnonzero(read_worst(screen, offered, alts, is_chosen))

@@ -12,8 +12,9 @@ import pandas as pd
 from statsmodels.iolib.smpickle import load_pickle, save_pickle
 
 from smchoice import storage
+from smchoice.analysis.derived import Functions
 from smchoice.analysis.parameters import draw_coefficients
-from smchoice.errors import ChoiceDataError, EstimationWarning
+from smchoice.errors import ChoiceDataError, EstimationWarning, check_count, check_option
 from smchoice.report.summary import Summary, Summary2
 
 
@@ -83,6 +84,7 @@ class ParameterResults(Results):
     """Results with one table of parameters. They give their facts and notes, and get a summary."""
 
     params: Any
+    bse: Any
     conf_int: Any
 
     def _facts(self) -> list[tuple[str, str]]:
@@ -142,6 +144,45 @@ class ParameterResults(Results):
         title, facts, tables, notes = self._summary_parts(yname, xname, title, alpha)
         tables[0] = tables[0].rename(columns={"coef": "Coef.", "std err": "Std.Err."})
         return Summary2(title, facts, tables, notes, float_format)
+
+    def derived(
+        self,
+        functions: Any,
+        method: str = "delta",
+        *,
+        alpha: float = 0.05,
+        n_draws: int = 1000,
+        seed: int = 0,
+    ) -> pd.DataFrame:
+        """Any functions of the parameters, with their errors, as from Stata's ``nlcom``.
+
+        Parameters
+        ----------
+        functions : dict, or one function
+            Each is text over the names in ``params``, such as ``"60 * time / cost"``, or a callable
+            that takes ``params``. A lognormal's parameters are those of its logarithm.
+        method : {"delta", "krinsky-robb"}
+            As in `wtp`. A hierarchical model uses its posterior for both.
+        alpha : float
+            0.05 gives 95% intervals.
+        n_draws, seed : int
+            For "krinsky-robb".
+
+        Returns
+        -------
+        DataFrame
+            ``estimate``, ``se``, ``lower`` and ``upper`` for each function.
+        """
+        check_option("method", method, ["delta", "krinsky-robb"])
+        n_draws, read = (
+            check_count("n_draws", n_draws, 10, 100_000),
+            Functions(functions, self.params),
+        )
+        return self._derived(read, alpha, n_draws * (method != "delta"), seed).set_axis(read.labels)
+
+    def _derived(self, function: Functions, alpha: float, n_draws: int, seed: int) -> pd.DataFrame:
+        """By the delta method if ``n_draws`` is zero."""
+        raise NotImplementedError
 
     def _log_signs(self) -> Mapping[str, int]:
         """The sign of each lognormal coefficient."""

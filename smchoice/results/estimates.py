@@ -8,9 +8,12 @@ import pandas as pd
 from scipy import stats
 from statsmodels.base.model import GenericLikelihoodModelResults, LikelihoodModelResults
 from statsmodels.base.wrapper import ResultsWrapper
+from statsmodels.stats._delta_method import NonlinearDeltaCov
 from statsmodels.stats.contrast import ContrastResults
 
+from smchoice.analysis.derived import Functions, hypotheses, jacobian
 from smchoice.analysis.parameters import draw_loglike
+from smchoice.analysis.uncertainty import depends_on, draws_table, normal_table, sampling_draws
 from smchoice.arrays import Array
 from smchoice.data.formula import linear_constraints
 from smchoice.errors import ChoiceDataError, check_alpha, check_option
@@ -114,29 +117,71 @@ class Estimates(ParameterResults, GenericLikelihoodModelResults, ResultsWrapper)
             return self.normalized_cov_params
         return self._unlabelled(self._cov).cov_params(*args, **kwargs)
 
-    def _unlabelled(self, cov: Array) -> LikelihoodModelResults:
-        """The estimates as statsmodels' own results, whose tests expect bare arrays."""
-        model = SimpleNamespace(data=SimpleNamespace(cov_names=list(self._names)))
-        results = LikelihoodModelResults(model, self.estimation.params, cov)
+    def _unlabelled(self, cov: Array, values: Array | None = None) -> LikelihoodModelResults:
+        """The estimates, or other values, as statsmodels' results, which test bare arrays."""
+        model = SimpleNamespace(data=SimpleNamespace(cov_names=list(map(str, range(len(cov))))))
+        results = LikelihoodModelResults(
+            model, self.estimation.params if values is None else values, cov
+        )
         results.df_resid, results.use_t = self.df_resid_inference, self.use_t
         return results
 
-    def _hypothesis(self, r_matrix: Any, cov_p: Any) -> tuple[Array, Array, Array]:
+    def _hypothesis(self, r_matrix: Any, cov_p: Any) -> tuple[Array, Array, Array, Array]:
+        """``R``, ``q``, and the covariance and values of what they apply to."""
+        cov, params = np.asarray(self._cov if cov_p is None else cov_p), self.estimation.params
+        function = None
+        if isinstance(r_matrix, str) and not self._is_linear(r_matrix):
+            function = hypotheses(r_matrix, self.params)
+            r_matrix = jacobian(function, params, np.nan_to_num(self.estimation.se))
         matrix, values = linear_constraints(r_matrix, list(self._names))
-        cov = np.asarray(self._cov if cov_p is None else cov_p)
         unknown = np.isnan(np.diag(cov)) & matrix.any(axis=0)
         if unknown.any():
             raise ChoiceDataError(
                 f"{self._names[unknown][0]!r} has no standard error; the summary says why."
             )
-        return matrix, values, np.nan_to_num(cov)
+        if function is None:
+            return matrix, values, np.nan_to_num(cov), params
+        return np.eye(len(matrix)), values, matrix @ np.nan_to_num(cov) @ matrix.T, function(params)
+
+    def _is_linear(self, text: str) -> bool:
+        try:
+            linear_constraints(text, list(self._names))
+        except ChoiceDataError:
+            return not any(symbol in text for symbol in "*/(")  # Then its own error is the best.
+        return True
+
+    def _slopes(self, function: Functions) -> Array:
+        """A function's Jacobian; NaN where it depends on what has no standard error."""
+        fit = self.estimation
+        slopes = jacobian(function, fit.params, np.nan_to_num(fit.se))
+        slopes[slopes[:, np.isnan(fit.se)].any(axis=1)] = np.nan
+        return slopes
+
+    def _derived(self, function: Functions, alpha: float, n_draws: int, seed: int) -> pd.DataFrame:
+        fit, slopes = self.estimation, self._slopes(function)
+        se = np.sqrt(np.einsum("ip,pq,iq->i", slopes, fit.cov, slopes).clip(0))
+        value = np.where(depends_on(function, fit, np.nan_to_num(se)), np.nan, function(fit.params))
+        if not n_draws or not fit.converged:
+            return normal_table(value, se + 0 * value, alpha, reference=self._reference)
+        draws = map(function, sampling_draws(fit.params, fit.cov, n_draws, seed))
+        return draws_table(value, (draw + 0 * se for draw in draws), alpha)
+
+    def get_nlfun(self, fun: Any) -> NonlinearDeltaCov:
+        """statsmodels' delta method for a function of ``params``. `derived` gives one table."""
+        function = Functions(fun, self.params)
+        found = NonlinearDeltaCov(function, self.estimation.params, np.nan_to_num(self._cov))
+        found.grad = lambda params=None, **_: self._slopes(function)
+        return found
 
     def t_test(
         self, r_matrix: Any, cov_p: Any = None, use_t: bool | None = None
     ) -> ContrastResults:
-        """Test linear hypotheses one by one, as in ``t_test("price = -1")``."""
-        matrix, values, cov = self._hypothesis(r_matrix, cov_p)
-        return self._unlabelled(cov).t_test((matrix, values), use_t=use_t)
+        """Test hypotheses one by one, as in ``t_test("price = -1")``.
+
+        A nonlinear one, such as ``"time / cost = 0.5"``, is tested as `derived` would estimate it.
+        """
+        matrix, values, cov, tested = self._hypothesis(r_matrix, cov_p)
+        return self._unlabelled(cov, tested).t_test((matrix, values), use_t=use_t)
 
     def wald_test(
         self,
@@ -147,19 +192,23 @@ class Estimates(ParameterResults, GenericLikelihoodModelResults, ResultsWrapper)
         df_constraints: int | None = None,
         scalar: bool = True,
     ) -> ContrastResults:
-        """Test linear hypotheses jointly, as in ``wald_test("time = 0, cost = 0")``."""
-        matrix, values, cov = self._hypothesis(r_matrix, cov_p)
+        """Test hypotheses jointly, as in ``wald_test("time = 0, cost = 0")``."""
+        matrix, values, cov, tested = self._hypothesis(r_matrix, cov_p)
         if invcov is None:
             # statsmodels' pseudo-inverse would discard a hypothesis that is in small units.
             se = np.sqrt(np.einsum("ip,pq,iq->i", matrix, cov, matrix).clip(0))
             matrix, values = matrix / np.where(se, se, 1)[:, None], values / np.where(se, se, 1)
-        return self._unlabelled(cov).wald_test(
+        return self._unlabelled(cov, tested).wald_test(
             (matrix, values), None, invcov, use_f, df_constraints, scalar
         )
 
     @property
     def maximised(self) -> Maximised:
         """The estimates together with their likelihood."""
+        if self.estimation.extras.get("calibrated"):
+            raise ChoiceDataError(
+                "Calibrated results are not at the maximum. Use those of the fit."
+            )
         return self.model.maximised(self.estimation)
 
     def _other_cov(self, cov_type: str) -> pd.DataFrame:

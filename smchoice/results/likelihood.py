@@ -1,15 +1,18 @@
 """The results of a choice model fitted by maximum likelihood."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import combinations
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from statsmodels.stats import contrast
 
+from smchoice.analysis import calibration
 from smchoice.analysis.uncertainty import SamplingDistribution
+from smchoice.arrays import Array
 from smchoice.errors import ChoiceDataError, check_count, check_option
 from smchoice.estimation.bootstrap import bootstrap
 from smchoice.parallel import threads
@@ -49,6 +52,26 @@ class LikelihoodResults(PopulationResults, Estimates):
 
     def _inference(self) -> SamplingDistribution:
         return SamplingDistribution(self.estimation, self.model.population, self._reference)
+
+    @property
+    def _constraints(self) -> Array:
+        return self.estimation.constraints[0]
+
+    def _moved(self, shift: Array, transform: Array | None = None) -> Self:
+        fit = replace(self.estimation, params=self.estimation.params + shift)
+        if transform is not None:
+            extras = {key: value for key, value in fit.extras.items() if key != "clustered_se"}
+            fit = replace(
+                fit,
+                cov=transform @ fit.cov @ transform.T,
+                llf=np.nan if self.model.study.data is None else self.model.loglike(fit.params),
+                unestimated=[
+                    u._replace(direction=transform @ u.direction) for u in fit.unestimated
+                ],
+                notes=list(dict.fromkeys([*fit.notes, calibration.NOTE])),
+                extras=extras | {"calibrated": True},
+            )
+        return type(self)(self.model, fit, self.use_t)
 
     def _facts(self) -> list[tuple[str, str]]:
         method, _, *facts = super()._facts()

@@ -3,15 +3,17 @@
 import re
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from smchoice.analysis import effects, persons, prediction, welfare
+from smchoice.analysis import calibration, effects, persons, prediction, validation, welfare
 from smchoice.analysis import shares as market_shares
 from smchoice.analysis import wtp as willingness
 from smchoice.analysis.fitted import FittedModel, Inference
+from smchoice.analysis.markets import read_scenario
+from smchoice.arrays import Array
 from smchoice.parallel import threads
 from smchoice.results.base import ParameterResults
 
@@ -54,9 +56,55 @@ class PopulationResults(ParameterResults):
         ratios.columns = ["ratio", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
         return [ratios.rename(lambda name: name.replace("log_scale.", "")).rename_axis("Scale")]
 
+    @property
+    def _constraints(self) -> Array:
+        return np.empty((0, len(self.params)))
+
+    def _moved(self, shift: Array, transform: Array | None = None) -> Self:
+        """The results at other parameters; with a ``transform`` of their errors, as calibrated."""
+        raise NotImplementedError
+
+    def calibrate(self, shares: Any, data: Any = None) -> Self:
+        """New results, whose constants reproduce known shares.
+
+        The constants' errors then follow from the other parameters', since the shares are taken as
+        exact. So `shares` on the same data has no error, and a forecast only that of its change.
+
+        Parameters
+        ----------
+        shares : Series or dict
+            By alternative, summing to 1. An outside option that is left out has the rest.
+        data : DataFrame, optional
+            The market or the long data that had them; the default is the estimation sample.
+        """
+        study, se = self.model.study, self.bse.fillna(0).to_numpy()
+        scenario = read_scenario(study, data)
+        targets, mixing = (
+            calibration.read_targets(shares, scenario),
+            getattr(self.model, "mixing", None),
+        )
+        # Adding to the mean of a logarithm would move the spread too.
+        barred = (
+            [] if mixing is None else [mixing.names[k] for k in np.flatnonzero(mixing.log_signs)]
+        )
+        variables = [study.roles.alt, shares.index.name if isinstance(shares, pd.Series) else None]
+        moves = calibration.constants(study, list(self.params.index), variables, barred)
+
+        def shares_at(shift: Array) -> Array:
+            return scenario.shares(
+                self.model.specification, self._moved(shift)._inference().population
+            )[0]
+
+        with threads():
+            return self._moved(
+                *calibration.calibrate(shares_at, targets, moves, se, self._constraints)
+            )
+
     predict = method(prediction.predict)
     get_prediction = method(prediction.get_prediction)
-    evaluate = method(prediction.evaluate)
+    evaluate = method(validation.evaluate)
+    prediction_table = method(validation.prediction_table)
+    utilities = method(prediction.utilities)
     simulate = method(prediction.simulate)
     fittedvalues = property(method(prediction.fittedvalues))
     resid = property(method(prediction.resid))
@@ -71,6 +119,7 @@ class PopulationResults(ParameterResults):
     plot_recovery = method(persons.plot_recovery)
 
     shares = method(market_shares.shares)
+    share_change = method(market_shares.share_change)
     demand_curve = method(market_shares.demand_curve)
     plot_shares = method(market_shares.plot_shares)
     plot_demand_curve = method(market_shares.plot_demand_curve)

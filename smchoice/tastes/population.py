@@ -6,9 +6,11 @@ from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
-from smchoice.arrays import Array
+from smchoice.arrays import Array, segment_sum
 from smchoice.data.choice_data import ChoiceData
+from smchoice.specification import Specification
 
 
 class Tastes(NamedTuple):
@@ -31,6 +33,15 @@ class Tastes(NamedTuple):
         """For each of these persons, the tastes in a row of ``which``."""
         coefficients, weights = (x[persons[:, None] * (len(x) > 1), ..., which] for x in self)
         return Tastes(np.ascontiguousarray(coefficients.swapaxes(1, 2)), weights)
+
+    def evidence(self, specification: Specification, data: ChoiceData) -> Array:
+        """The log-probability of each person's whole sequence of answers."""
+        model, data = specification.staged(data)
+        utility = model.utility.values(data, self.coefficients)
+        probability = model.rule.probabilities(data, utility, model.rule_params(self.coefficients))
+        with np.errstate(divide="ignore"):
+            loglikes = segment_sum(data.sum_over_choices(np.log(probability)), data.person_starts)
+        return special.logsumexp(loglikes.T, axis=1, b=self.weights)
 
 
 class Variation(IntEnum):
@@ -67,6 +78,10 @@ class Population:
     def variation(self, k: int) -> Variation:
         """How coefficient ``k`` varies."""
         raise NotImplementedError
+
+    def evidence(self, specification: Specification, data: ChoiceData) -> Array:
+        """The log-probability of each person's whole sequence of answers."""
+        return self.tastes(data).evidence(specification, data)
 
     def some_tastes(self, data: ChoiceData, which: Array) -> Tastes:
         """For each person, the tastes in a row of ``which``."""

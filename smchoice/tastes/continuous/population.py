@@ -113,6 +113,15 @@ class ContinuousPopulation(Population):
         return Tastes(values[..., :n_each], weights[0, which])
 
     def conditional(self, data: ChoiceData, persons: Array, traits: Array | None = None) -> Tastes:
+        return self.integrated(data, persons, traits)[0]
+
+    def evidence(self, specification: Specification, data: ChoiceData) -> Array:
+        return self.integrated(data, np.arange(data.n_persons))[1]
+
+    def integrated(
+        self, data: ChoiceData, persons: Array, traits: Array | None = None
+    ) -> tuple[Tastes, Array]:
+        """These persons' conditional tastes, and the log-probabilities of their answers."""
         panel, mixture = self.specification.panel(data, self.mixing.fixed), self._mixture
         if traits is not None:
             panel = panel._replace(traits=panel.traits.copy())
@@ -126,10 +135,8 @@ class ContinuousPopulation(Population):
             proposals = importance.follow(proposals, self._anchor, mixture, panel.traits[persons])
             nodes = importance.place(panel, proposals, mixture, persons, n_draws, (self.seed, 0))
         integrals = simulation.integrate(panel, persons, mixture, nodes, VALUE)
-        return Tastes(
-            simulation.coefficients(mixture, nodes.z, panel.traits[persons]),
-            simulation.posterior_weights(integrals),
-        )
+        values = simulation.coefficients(mixture, nodes.z, panel.traits[persons])
+        return Tastes(values, simulation.posterior_weights(integrals)), integrals.loglikes[0]
 
     def variation(self, k: int) -> Variation:
         family, spread = self.mixing.distribution_of(k), np.linalg.norm(self._mixture.loadings[k])
