@@ -18,6 +18,11 @@ MODELS = {
     "logit in WTP space": ("ConditionalLogit", {"wtp_space": "price"}, {}),
     "logit with an outside option": ("ConditionalLogit", {"outside_option": True}, {}),
     "nested": ("NestedLogit", {"nests": {"first two": [1, 2]}}, {}),
+    "cross-nested": (
+        "CrossNestedLogit",
+        {"nests": {"first": [1, 2], "last": [2, 3]}},
+        {"constraints": "lambda.first = 0.7, alpha.2.first = 0.4"},
+    ),
     "mixed": ("MixedLogit", {"random": RANDOM}, {}),
     "mixed with a lognormal price": ("MixedLogit", {"random": LOGNORMAL}, {}),
     "classes": ("LatentClassLogit", {"n_classes": 2, "membership": "~ income + region"}, {}),

@@ -30,9 +30,11 @@ class Case:
             )
 
 
+CROSSED = {"pair": [1, 2], "apart": [2]}
 CASES = [
     Case("ConditionalLogit"),
     Case("NestedLogit", {"alt": "alt", "nests": {"pair": [1, 2]}}),
+    Case("CrossNestedLogit", {"alt": "alt", "nests": CROSSED}),
     Case("MixedLogit", {"random": ["price"]}, simulation_error=0.1),
     Case("LatentClassLogit", {"n_classes": 2}, {"n_starts": 32}),
     Case("IndividualLogit"),
@@ -41,6 +43,7 @@ CASES = [
 LOGIT = CASES[0]
 
 
+BY_TASK = ["ConditionalLogit", "NestedLogit", "CrossNestedLogit"]
 NO_LIKELIHOOD = ["IndividualLogit", "HierarchicalLogit"]
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -84,3 +85,29 @@ def panel_with(tastes, n_tasks=10, n_alts=3, binary=(), seed=0):
     x[:, binary] = x[:, binary] > 0
     data = data.join(pd.DataFrame(x).add_prefix("x"))
     return choose(data, (x * tastes[data.id]).sum(axis=1), seed)
+
+
+def ragged_tasks(n_tasks, n_alts, seed=0, offered=0.75):
+    """Tasks that each offer some of the alternatives, with columns x and y and logit choices."""
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame(np.indices((n_tasks, n_alts)).reshape(2, -1).T, columns=["task", "alt"])
+    data = data[rng.random(len(data)) < offered].assign(id=0)
+    data[["x", "y"]] = rng.normal(size=(len(data), 2))
+    return choose(data, data.x - 0.5 * data.y, seed)
+
+
+def assert_matches_richer(results, case, tolerance=1e-5):
+    """A fit has a case's log-likelihood, and its estimates and errors to a share of the latter."""
+
+    def ours(name):
+        kind, *parts = re.split("[:.]", name)
+        if kind in ("lambda", "alpha", "chol"):
+            return ".".join([kind, *(parts[::-1] if kind == "chol" else parts)])
+        return name
+
+    case = case | case.get("polished", {})
+    params, se = (pd.Series(case[key]).rename(ours) for key in ("params", "se"))
+    assert sorted(results.params.index) == sorted(params.index)
+    assert results.llf == pytest.approx(case["loglike"], abs=1e-6)
+    np.testing.assert_allclose((results.params - params) / se, 0, atol=tolerance)
+    np.testing.assert_allclose(results.bse[se.index], se, rtol=tolerance)

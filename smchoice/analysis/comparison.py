@@ -184,7 +184,10 @@ def _design_effects(restricted: Comparable, full: Comparable) -> Array | None:
         clusters = (sums[:, 0] // sums[:, 1]).astype(int)
     # The restricted model's scores are combinations of the full one's, however either is
     # parametrised. The directions that those combinations leave out are the restrictions.
-    basis, own = large.space.basis, _as_units_of(small.at.score_obs @ small.space.basis, *studies)
+    spaces = [m.space.holding(m.fit.held, m.fit.params) for m in (small, large)]
+    if spaces[1].n_free - spaces[0].n_free != large.space.n_free - small.space.n_free:
+        spaces = [small.space, large.space]  # Only what neither fit estimates is left out.
+    basis, own = spaces[1].basis, _as_units_of(small.at.score_obs @ spaces[0].basis, *studies)
     embedding = np.linalg.lstsq(large.at.score_obs @ basis, own, rcond=None)[0]
     rows = np.linalg.svd(embedding)[0][:, embedding.shape[1] :].T @ basis.T * large.scales**2
     plain, sandwich = large.covariance("nonrobust"), large.covariance(robust.cov_type, clusters)

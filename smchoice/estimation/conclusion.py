@@ -44,6 +44,8 @@ class Findings:
         Parameters at the edge of their range, where a standard error would mislead.
     held : list of int
         Those of them that the search had to hold there.
+    held_sums : list of ndarray
+        The weights of any sums of parameters that it had to hold at a bound.
     notes : list of str
         For the summary alone.
     extras : dict
@@ -54,6 +56,7 @@ class Findings:
     unestimated: list[Unestimated] = field(default_factory=list)
     on_boundary: list[int] = field(default_factory=list)
     held: list[int] = field(default_factory=list)
+    held_sums: list[Array] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     extras: dict[str, Any] = field(default_factory=dict)
 
@@ -154,7 +157,7 @@ def conclude(
     """Compute the covariance, over the directions that the data estimate."""
     findings, space = findings or Findings(), search.space
     params, at, scales = optimum.params, optimum.evaluation, search.space.scales
-    on_bounds = np.eye(len(params))[findings.held]
+    on_bounds = np.vstack([np.eye(len(params))[findings.held], *findings.held_sums])
 
     def held() -> Array:
         return np.vstack([on_bounds, *(d * scales**2 for d, _ in findings.unestimated)])

@@ -14,6 +14,8 @@ from smchoice.storage import build
 MODULES = {
     "ConditionalLogit": "conditional",
     "NestedLogit": "nested",
+    "CrossNestedLogit": "cross_nested",
+    "MultinomialProbit": "probit",
     "MixedLogit": "mixed",
     "LatentClassLogit": "latent_class",
     "HierarchicalLogit": "hierarchical",
@@ -73,6 +75,9 @@ def from_format_1(model: str, state: dict[str, Any]) -> dict[str, Any]:
         )
         if data and needed:
             data["traits"] = spread(membership["values"].T, data["person_starts"])
+    if "nests" in options:
+        # Format 1 has the position of the outside option's nest. Any label there leads to it.
+        options["outside"] = [*options["nests"].values(), [None]][options["outside"]][0]
     if "settled" in options:
         options["final"] = build("final draws", options.pop("settled"))
     if options.get("prior"):

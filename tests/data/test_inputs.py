@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from every_model import LOGIT, every_model
+from every_model import BY_TASK, LOGIT, every_model
 from input_cases import (
     FAULTY_ROWS,
     FAULTY_SAMPLES,
@@ -192,7 +192,7 @@ def test_new_data_with_a_misspelt_availability_column():
         fit(data, available="av").predict(data.rename(columns={"av": "AV"}))
 
 
-@every_model(but=["ConditionalLogit", "NestedLogit", "IndividualLogit", "HierarchicalLogit"])
+@every_model(but=[*BY_TASK, "IndividualLogit", "HierarchicalLogit"])
 def test_a_person_has_one_weight_and_one_cluster(case):
     data = study(12)
     with pytest.raises(smc.ChoiceDataError, match=r"weights='task'.*varies for id 1, 2"):

@@ -6,10 +6,20 @@ import pytest
 from numpy.testing import assert_allclose
 
 import smchoice as smc
-from helpers import assert_exact_derivatives, assert_matches, case_model, reference_cases
+from helpers import (
+    assert_exact_derivatives,
+    assert_matches,
+    assert_matches_richer,
+    case_model,
+    choose,
+    ragged_tasks,
+    reference_case,
+    reference_cases,
+)
 
 MODES = "choice ~ alt + gc + ttme"
 GROUND = {"ground": ["train", "bus", "car"]}
+DEEP = {"ground": ["car", {"public": ["train", "bus"]}]}
 PAIRS = {"low": [0, 1], "high": [2, 3, 4]}
 
 
@@ -183,6 +193,10 @@ def test_outside_option_stands_alone():
         ({"nests": {"a": ["car", "bus"], "b": ["bus", "air"]}}, "one nest at most"),
         ({"nests": {"all": ["car", "bus", "air", "train"]}}, "holds all the alternatives"),
         ({"nests": {"a": []}}, "empty"),
+        ({"nests": {"a": ["car", {"a": ["bus", "air"]}]}}, "name of another"),
+        ({"nests": {"a": ["car", {"b": ["bus", "car"]}]}}, "CrossNestedLogit"),
+        ({"nests": {"a": ["car", ["bus", "air"]]}}, "needs a name"),
+        ({"nests": {"a": ["car", "car"]}}, "twice"),
         ({"nests": ["car", "bus"]}, "each nest's name"),
         ({"alt": None}, "alt="),
     ],
@@ -196,3 +210,41 @@ def test_nest_whose_members_never_meet(travel):
     label = travel["alt"].astype(str).mask((travel["alt"] == "bus") & (travel["id"] > 99), "coach")
     with pytest.raises(smc.IdentificationError, match="no task offers two"):
         build(travel.assign(alt=label), nests={"road": ["bus", "coach"]}).fit()
+
+
+def test_three_levels_match_apollo():
+    case = reference_case("apollo_nested3", "richer.json")
+    assert_matches_richer(case_model(smc.NestedLogit, case, nests=case["nests"]).fit(), case)
+
+
+def test_an_inner_nest_with_its_parents_lambda_makes_no_difference(travel):
+    flat, deep = build(travel).fit(), build(travel, nests=DEEP)
+    for results in [
+        deep.fit_constrained("lambda.public = lambda.ground"),
+        build(travel, nests=DEEP, shared_lambda=True).fit(),
+        build(travel, nests={"outer": GROUND}).fit(),
+        build(travel, nests={"ground": ["car", "bus", {"rail": "train"}]}).fit(),
+    ]:
+        assert results.llf == pytest.approx(flat.llf, abs=1e-9)
+        assert_allclose(results.bse[:6], flat.bse, rtol=1e-6)
+    assert smc.lr_test(flat, deep.fit()).df == 1
+
+
+def test_summary_draws_the_tree_and_tests_a_lambda_against_its_parents(travel):
+    results = build(travel, nests=DEEP).fit()
+    summary = str(results.summary())
+    assert "+- ground: 'car'\n|  +- public: 'train', 'bus'" in summary
+    assert "H0: lambda.public = lambda.ground" in summary
+    assert "by no more than chance" in " ".join(summary.split())
+    expected = results.t_test("lambda.public = lambda.ground").pvalue
+    assert results.lambda_tests().pvalue["lambda.public"] == pytest.approx(expected)
+
+
+def test_a_lambda_above_its_parents_is_flagged():
+    data, truth = ragged_tasks(2000, 5), [1, -0.5, 0.4, 0.8]
+    model = build(data, "choice ~ x + y", {"outer": [0, {"inner": [1, 2]}]})
+    data = choose(data, np.log(model.predict(truth)), seed=1)
+    with pytest.warns(smc.EstimationWarning, match="above its parent's .* by more than chance"):
+        results = build(data, "choice ~ x + y", model.nests).fit()
+    assert (np.abs(results.params - truth) < 3 * results.bse).all()
+    assert list(results.lambda_tests()["consistent"]) == [True, False]

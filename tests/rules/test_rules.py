@@ -1,0 +1,72 @@
+"""Each rule's exact formulas against the central differences that any rule inherits."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import smchoice as smc
+from helpers import derivative, ragged_tasks
+from smchoice.arrays import segment_sum, spread
+from smchoice.estimation.likelihood import HESSIAN
+from smchoice.rules.base import ChoiceRule, Products
+
+DEEP = {"a": [0, {"b": [1, {"c": [2, 3]}], "d": [4]}], "e": [5, 6]}
+CROSSED = {"a": [0, 1, {"b": [2, 3, 0]}], "c": [0, 3, 4], "d": [1]}
+# A name, then the model, its number of alternatives, its keywords and the rule's parameters.
+RULES = {
+    "deep": ("NestedLogit", 8, {"nests": DEEP}, [0.8, 0.5, 0.3, 1.4]),
+    "deep and shared": ("NestedLogit", 8, {"nests": DEEP, "shared_lambda": True}, [0.6]),
+    "crossed": ("CrossNestedLogit", 6, {"nests": CROSSED}, [0.8, 0.4, 0.6, 0.2, 0.5, 0.7, 0.4]),
+}
+pytestmark = pytest.mark.parametrize("name", RULES)
+
+
+def parts(name):
+    model, n_alts, keywords, params = RULES[name]
+    data = ragged_tasks(25, n_alts)
+    model = getattr(smc, model).from_formula(
+        "choice ~ x + y", data, task="task", alt="alt", **keywords
+    )
+    return model.specification.rule, model.choices, np.array(params, float)
+
+
+def test_likelihood_of_counts(name):
+    rule, data, params = parts(name)
+    rng, starts = np.random.default_rng(0), data.task_starts
+    counts = rng.poisson(0.7, data.n_rows) * rng.random(data.n_rows) * spread(np.arange(25), starts)
+    data, weights, point = replace(data), rng.random(data.n_tasks), np.r_[0.7, -0.4, params]
+    vars(data)["responses"] = counts
+
+    def at(point, move=0.0):
+        utility = point[:2] @ data.relative + move
+        return rule.loglike(data, utility, data.relative, point[2:], weights, HESSIAN)
+
+    found, probability = at(point), rule.probabilities(data, point[:2] @ data.relative, params)
+    assert_allclose(segment_sum(probability, starts), 1)
+    assert_allclose(found.values, segment_sum(counts * np.log(probability), starts))
+    assert_allclose(found.scores.T, derivative(lambda p: at(p).values, point), 1e-6, 1e-6)
+    assert_allclose(found.hessian, derivative(lambda p: at(p).scores @ weights, point), 1e-6, 1e-5)
+    move = rng.normal(size=data.n_rows)
+    slope = derivative(lambda h: at(point, h * move).values, [0.0])[:, 0]
+    assert_allclose(segment_sum(found.by_utility * move, starts), slope, 1e-6, 1e-6)
+
+
+@pytest.mark.parametrize("method", ["substitution", "one_by_one"])
+@pytest.mark.parametrize("size", [1, 80])
+def test_responses_of_shares(name, method, size):
+    rule, data, params = parts(name)
+    utility, change, weights = np.random.default_rng(1).normal(size=(3, 2, data.n_rows))
+    products = Products(data.alts, len(data.alt_labels), data.task_starts)
+    arguments = data, utility, params, size * change, weights, products
+    expected = getattr(ChoiceRule, method)(rule, *arguments)
+    assert_allclose(getattr(rule, method)(*arguments), expected, atol=1e-6 * size)
+
+
+def test_the_expected_maximum_has_the_probabilities_for_its_gradient(name):
+    rule, data, params = parts(name)
+    utility, move = np.random.default_rng(2).normal(size=(2, data.n_rows))
+    slope = derivative(lambda h: rule.expected_maximum(data, utility + h * move, params), [0.0])
+    expected = segment_sum(rule.probabilities(data, utility, params) * move, data.task_starts)
+    assert_allclose(slope[:, 0], expected, atol=1e-7)
