@@ -19,6 +19,7 @@ from smchoice.utility.base import Utility
 if TYPE_CHECKING:
     from smchoice.analysis.comparison import compare, lr_test
     from smchoice.data.reshape import explode_ranks, wide_to_long
+    from smchoice.models.cross_nested import CrossNestedLogit
     from smchoice.models.hierarchical import HierarchicalLogit
     from smchoice.models.individual import IndividualLogit
     from smchoice.models.latent_class import LatentClassLogit
@@ -32,6 +33,7 @@ __all__ = [
     "ChoiceDataError",
     "ChoiceRule",
     "ConditionalLogit",
+    "CrossNestedLogit",
     "EstimationWarning",
     "HierarchicalLogit",
     "IdentificationError",
@@ -55,6 +57,7 @@ load = Results.load
 
 # These wait until they are used, since numba in particular takes a while to import.
 _LAZY = {
+    "CrossNestedLogit": "models.cross_nested",
     "HierarchicalLogit": "models.hierarchical",
     "IndividualLogit": "models.individual",
     "InverseWishart": "tastes.bayes.inverse_wishart",
