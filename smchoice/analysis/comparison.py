@@ -128,6 +128,8 @@ def _check_nested(restricted: Comparable, full: Comparable) -> None:
     if small is None or large is None:
         return
     extra = sorted(_features(restricted) - _features(full))
+    family, other = (fit.model.specification.rule.family for fit in (restricted, full))
+    extra += [f"a {family}"] * (family != other)
     is_linear = all(
         fit.model.specification.utility.is_linear_in_columns for fit in (restricted, full)
     )

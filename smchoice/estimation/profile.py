@@ -11,6 +11,8 @@ from smchoice.estimation.optimiser import Optimum
 from smchoice.parallel import in_threads
 
 Refit = Callable[[Array, Space], Optimum]
+# In standard errors or natural units. A limit that lies further out is taken to be infinite.
+FAR = 1e4
 
 
 def profile_limits(
@@ -46,6 +48,8 @@ def profile_limits(
             root = np.sqrt(max(2 * (at.loglike - best.evaluation.loglike), 0))
             if root < critical and distance == furthest:
                 return floors[k]
+            if root < critical and distance > FAR * max(se, 1 / space.scales[k]):
+                return side * np.inf
             inside, outside = (distance, outside) if root < critical else (inside, distance)
             slope = -side * (best.evaluation.score @ follow) / max(root, 1e-8)
             proposal = distance + (critical - root) / slope if slope > 0 else np.inf

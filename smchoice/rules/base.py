@@ -74,8 +74,11 @@ class ChoiceRule:
     ----------
     parameters : dict
         The rule's own parameters, and their starting values.
+    family : str
+        The errors' distribution. No model is a special case of one of another family.
     """
 
+    family = "logit"
     parameters: Mapping[str, float] = {}
 
     def probabilities(self, data: ChoiceData, utility: Array, params: Array) -> Array:

@@ -19,6 +19,10 @@ RULES = {
     "deep": ("NestedLogit", 8, {"nests": DEEP}, [0.8, 0.5, 0.3, 1.4]),
     "deep and shared": ("NestedLogit", 8, {"nests": DEEP, "shared_lambda": True}, [0.6]),
     "crossed": ("CrossNestedLogit", 6, {"nests": CROSSED}, [0.8, 0.4, 0.6, 0.2, 0.5, 0.7, 0.4]),
+    "probit": ("MultinomialProbit", 4, {}, [0.3, 0.9, -0.4, 0.5, 0.7]),
+    "probit of six": ("MultinomialProbit", 6, {"covariance": "diagonal"}, [0.3, 1, 2, 0.4, 0.7]),
+    "equal probit": ("MultinomialProbit", 3, {"covariance": "equal"}, []),
+    "simulated": ("MultinomialProbit", 8, {"n_draws": 8}, 0.8 + 0.2 * np.cos(np.arange(27))),
 }
 pytestmark = pytest.mark.parametrize("name", RULES)
 

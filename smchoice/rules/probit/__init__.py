@@ -1,0 +1,1 @@
+"""The multinomial probit: its errors' covariance, and the normal probabilities that it needs."""

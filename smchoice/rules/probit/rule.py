@@ -1,0 +1,294 @@
+"""The probit's probabilities, likelihood and expected maximum, from those of normal orthants."""
+
+import threading
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from smchoice.arrays import Array, segment_of, segment_sum, softmax, spread
+from smchoice.data.choice_data import ChoiceData
+from smchoice.errors import ChoiceDataError
+from smchoice.estimation.likelihood import HESSIAN, SCORE
+from smchoice.quasi_random import sobol
+from smchoice.rules.base import ChoiceRule, Loglike, Products
+from smchoice.rules.probit.covariance import EqualVariances
+from smchoice.rules.probit.ghk import ghk
+from smchoice.rules.probit.orthant import BY_BOUNDS, FIRST, LOG, SECOND, Orthant
+from smchoice.rules.probit.plackett import plackett
+from smchoice.storage import schema
+
+MAX_ALTERNATIVES = 16
+MOST_BY_QUADRATURE = 6  # Alternatives in a task. Two more multiply its work by about a hundred.
+# Quadrature loses the digits of a smaller probability, and a few draws keep them.
+TAIL, TAIL_DRAWS = 1e-8, 128
+CELLS = 400_000  # In the tables of one batch of rows.
+GRID = 2**30  # Of Sobol points.
+
+
+@schema("probit integration", "n_nodes n_draws n_predicting seed anchor")
+@dataclass(frozen=True, eq=False)
+class Integration:
+    """How the probabilities are computed.
+
+    Attributes
+    ----------
+    n_nodes : int
+        Of the quadrature.
+    n_draws, n_predicting : int
+        GHK draws for a choice in the likelihood, and for a row in a prediction.
+    anchor : ndarray or None
+        The columns' coefficients and the rule's parameters, roughly. GHK is far more precise with
+        the strongest rival first, and only a fixed order keeps it smooth in the parameters.
+    """
+
+    n_nodes: int = 24
+    n_draws: int = 1024
+    n_predicting: int = 1024
+    seed: int = 0
+    anchor: Array | None = None
+
+
+class Contests(NamedTuple):
+    """Rows that each have the same number of ``rivals``, which are shaped (rivals, rows)."""
+
+    rows: Array
+    rivals: Array
+
+
+class ProbitRule(ChoiceRule):
+    """``P_j = P(e_k - e_j < V_j - V_k for all rivals k)``, with normal errors ``e``."""
+
+    family = "probit"
+
+    def __init__(self, errors: EqualVariances, integration: Integration):
+        self.errors, self.integration, self.parameters = errors, integration, errors.parameters
+
+    def features(self) -> dict[str, str]:
+        return self.errors.features()
+
+    def notes(self) -> list[str]:
+        return [self.errors.note()]
+
+    def _codes(self, data: ChoiceData) -> Array:
+        return data.remember(self.errors, self.errors.codes)
+
+    def _contests(self, data: ChoiceData, rows: Array) -> Iterator[Contests]:
+        """These rows by the size of their tasks, each with its rivals, the strongest first."""
+        check_set_sizes(data)
+        codes, tasks, anchor = (
+            self._codes(data),
+            segment_of(data.task_starts),
+            self.integration.anchor,
+        )
+        sizes = data.set_sizes[tasks[rows]]
+        for size in np.unique(sizes[sizes > 1]):
+            own = rows[sizes == size]
+            rivals = data.task_starts[tasks[own]] + np.arange(size - 1)[:, None]
+            rivals += rivals >= own
+            keys = [codes[rivals]]
+            if anchor is not None and size > MOST_BY_QUADRATURE:
+                utility, gaps = (
+                    anchor[: len(data.x)] @ data.relative,
+                    self.errors.gaps(anchor[len(data.x) :]),
+                )
+                lead = (utility[own] - utility[rivals]) / np.sqrt(gaps[codes[own], codes[rivals]])
+                keys.append(lead.round(6))
+            yield Contests(own, np.take_along_axis(rivals, np.lexsort(keys, axis=0), axis=0))
+
+    def _orthants(
+        self, data: ChoiceData, utility: Array, params: Array, order: int, of_choices: bool = False
+    ) -> Iterator[tuple[Contests, Orthant]]:
+        """The probabilities of all rows, or of those chosen, a batch at a time."""
+        codes, gaps, how = self._codes(data), self.errors.gaps(params), self.integration
+        wanted = np.flatnonzero(data.responses) if of_choices else np.arange(data.n_rows)
+        n_draws = how.n_draws if of_choices else how.n_predicting
+        # With points of its own for each choice the errors cancel, and with shared points a
+        # prediction does not depend on what else is predicted.
+        rng = np.random.default_rng([how.seed, zlib.crc32(self._codes(data)[wanted].tobytes())])
+        for rows, rivals in data.remember(
+            (self, of_choices), lambda _: list(self._contests(data, wanted))
+        ):
+            size, is_simulated = len(rivals), len(rivals) >= MOST_BY_QUADRATURE
+            shifts = (
+                rng.integers(GRID, size=(len(rows), size - 1, 1))
+                if of_choices and is_simulated
+                else None
+            )
+            n_points = n_draws if is_simulated else how.n_nodes ** ((size - 1) // 2)
+            cost = n_points * size * (size if order == SECOND or not is_simulated else 2)
+            step = max(CELLS // (cost + (order >= FIRST) * size**4), 1)
+            for batch in (slice(k, k + step) for k in range(0, len(rows), step)):
+                contests = Contests(rows[batch], rivals[:, batch])
+                bounds = utility[contests.rows] - utility[contests.rivals]
+                cov = _covariances(gaps, codes, contests)
+                if is_simulated:
+                    points = _points(size - 1, n_draws, how.seed) ^ (
+                        0 if shifts is None else shifts[batch]
+                    )
+                    yield contests, ghk(bounds, cov, order, (points + 0.5) / GRID)
+                else:
+                    yield contests, _by_quadrature(bounds, cov, order, how.n_nodes)
+
+    def _predict(
+        self, data: ChoiceData, utility: Array, params: Array, order: int
+    ) -> tuple[Array, list[tuple[Contests, Orthant]]]:
+        """The probabilities, which sum to 1 in spite of any draws, and their orthants."""
+        # The effects of all variables ask for the same ones, so each thread keeps its last.
+        last, key = (
+            data.remember((self, "last"), lambda _: threading.local()),
+            (utility.tobytes(), params.tobytes()),
+        )
+        if getattr(last, "key", None) != key or last.order < order:
+            orthants, logs = (
+                list(self._orthants(data, utility, params, order)),
+                np.zeros(data.n_rows),
+            )
+            for contests, found in orthants:
+                logs[contests.rows] = found.log
+            last.key, last.order, last.found = (
+                key,
+                order,
+                (softmax(logs, data.task_starts)[0], orthants),
+            )
+        return last.found
+
+    def probabilities(self, data: ChoiceData, utility: Array, params: Array) -> Array:
+        each = [self._predict(data, v, params, LOG)[0] for v in np.atleast_2d(utility)]
+        return np.reshape(each, utility.shape)
+
+    def expected_maximum(self, data: ChoiceData, utility: Array, params: Array) -> Array:
+        """``sum_j P_j (V_j + sum_k gap_jk / 2 dlog P_j / d(V_j - V_k))``, by Stein's lemma."""
+        codes, gaps, each = self._codes(data), self.errors.gaps(params), []
+        for values in np.atleast_2d(utility):
+            probability, orthants = self._predict(data, values, params, BY_BOUNDS)
+            gain = np.zeros(data.n_rows)
+            for (rows, rivals), found in orthants:
+                gain[rows] = (gaps[codes[rows], codes[rivals]] * found.first.T).sum(axis=0) / 2
+            each.append(segment_sum(probability * (values + gain), data.task_starts))
+        return np.reshape(each, (*utility.shape[:-1], data.n_tasks))
+
+    def substitution(
+        self,
+        data: ChoiceData,
+        utility: Array,
+        params: Array,
+        slope: Array,
+        weights: Array,
+        products: Products,
+    ) -> Array:
+        """A rival's utility lowers one of a row's bounds, and its own raises them all."""
+        table, codes = np.zeros((products.size, products.size)), products.codes
+        for values, move, weight in zip(
+            *np.broadcast_arrays(*np.atleast_2d(utility, slope, weights)), strict=True
+        ):
+            probability, orthants = self._predict(data, values, params, BY_BOUNDS)
+            of_total = np.zeros(data.n_rows)  # What rescaling to a sum of 1 takes back.
+            for (rows, rivals), found in orthants:
+                changing = np.vstack([rows, rivals])
+                effects = probability[rows] * np.vstack([found.first.sum(axis=1), -found.first.T])
+                np.add.at(of_total, changing, effects)
+                np.add.at(
+                    table, (codes[rows], codes[changing]), effects * weight[rows] * move[changing]
+                )
+            table -= products.cross((weight * probability)[None], (of_total * move)[None])
+        return table
+
+    def loglike(
+        self,
+        data: ChoiceData,
+        utility: Array,
+        slopes: Array,
+        params: Array,
+        weights: Array,
+        order: int,
+    ) -> Loglike:
+        """The orthants' derivatives, through the chain rule to coefficients and to gaps."""
+        codes, tasks, size = self._codes(data), segment_of(data.task_starts), len(slopes)
+        gap_slopes, n_all = self.errors.slopes(params), size + len(params)
+        values, scores = np.zeros(data.n_tasks), np.zeros((data.n_tasks, n_all))
+        hessian, by_utility = np.zeros((n_all, n_all)), np.zeros(data.n_rows)
+        by_gap, counted = (
+            np.zeros(gap_slopes.shape[:2]),
+            data.responses * spread(weights, data.task_starts),
+        )
+        wanted = LOG if order < SCORE else SECOND if order >= HESSIAN else FIRST
+        for contests, found in self._orthants(data, utility, params, wanted, of_choices=True):
+            (rows, rivals), n_rivals = contests, len(contests.rivals)
+            responses = data.responses[rows]
+            np.add.at(values, tasks[rows], responses * found.log)
+            if order < SCORE:
+                continue
+            i, j = np.tril_indices(n_rivals)
+            jacobian = np.zeros((*found.first.shape, n_all))
+            jacobian[:, :n_rivals, :size] = (slopes[:, None, rows] - slopes[:, rivals]).T
+            jacobian[:, n_rivals:, size:] = _covariances(gap_slopes, codes, contests)[
+                i, j
+            ].swapaxes(0, 1)
+            first = found.first * responses[:, None]
+            np.add.at(scores, tasks[rows], (first[:, None] @ jacobian)[:, 0])
+            np.add.at(by_utility, rivals, -first[:, :n_rivals].T)
+            by_utility[rows] += first[:, :n_rivals].sum(axis=1)
+            if order >= HESSIAN:
+                curved = (found.second * counted[rows, None, None]) @ jacobian
+                hessian += jacobian.reshape(-1, n_all).T @ curved.reshape(-1, n_all)
+                half, own, other = (
+                    found.first[:, n_rivals:].T * counted[rows] / 2,
+                    codes[rows],
+                    codes[rivals],
+                )
+                for pair, sign in [
+                    ((own, other[i]), 1),
+                    ((own, other[j]), 1),
+                    ((other[i], other[j]), -1),
+                ]:
+                    np.add.at(by_gap, pair, sign * half)
+        hessian[size:, size:] += self.errors.curvature(by_gap)
+        return Loglike(values, scores.T, hessian, by_utility)
+
+
+def check_set_sizes(data: ChoiceData) -> None:
+    """Refuse tasks past the limit."""
+    if len(too_large := np.flatnonzero(data.set_sizes > MAX_ALTERNATIVES)):
+        raise ChoiceDataError(
+            f"A probit's limit is {MAX_ALTERNATIVES} alternatives, and there are more in "
+            f"{data.name_tasks(too_large)}. Use a nested or a mixed logit."
+        )
+
+
+def _covariances(gaps: Array, codes: Array, contests: Contests) -> Array:
+    """``Cov(e_k - e_j, e_l - e_j) = (gap_jk + gap_jl - gap_kl) / 2``, or its derivatives."""
+    rivals = codes[contests.rivals]
+    own, between = gaps[codes[contests.rows], rivals], gaps[rivals[:, None], rivals]
+    between[range(len(rivals)), range(len(rivals))] = 0
+    return (own[:, None] + own - between) / 2
+
+
+@lru_cache(maxsize=32)
+def _points(n_dimensions: int, count: int, seed: int) -> Array:
+    """Scrambled Sobol points as whole numbers, shaped (1, dimensions, count)."""
+    points = sobol(n_dimensions, count, seed) if n_dimensions else np.empty((1, 0))
+    return np.ascontiguousarray(points.T * GRID, np.int64)[None]
+
+
+def _by_quadrature(bounds: Array, cov: Array, order: int, n_nodes: int) -> Orthant:
+    found, size = plackett(bounds, cov, order, n_nodes), len(bounds)
+    tail = np.flatnonzero(found.log < np.log(TAIL))
+    if not len(tail):
+        return found
+    # The tightest bound must come first. `inputs` says where each then belongs.
+    sd = np.sqrt(cov[range(size), range(size)][:, tail])
+    ranks, (i, j) = np.argsort(bounds[:, tail] / sd, axis=0), np.tril_indices(size)
+    high, low = np.maximum(ranks[i], ranks[j]), np.minimum(ranks[i], ranks[j])
+    inputs = np.vstack([ranks, size + high * (high + 1) // 2 + low]).T
+    uniforms = (_points(size - 1, TAIL_DRAWS, 0) + 0.5) / GRID
+    drawn = ghk(bounds[ranks, tail], cov[ranks[:, None], ranks, tail], order, uniforms)
+    found.log[tail] = drawn.log
+    if order > LOG:
+        found.first[tail[:, None], inputs[:, : drawn.first.shape[1]]] = drawn.first
+    if order == SECOND:
+        found.second[tail[:, None, None], inputs[:, :, None], inputs[:, None]] = drawn.second
+    return found
