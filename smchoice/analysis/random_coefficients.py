@@ -5,9 +5,11 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
+from smchoice.analysis.uncertainty import delta_method, depends_on
 from smchoice.arrays import Array
 from smchoice.data.interactions import Persons
-from smchoice.tastes.continuous.description import STATISTICS
+from smchoice.estimation.conclusion import Fit
+from smchoice.tastes.continuous.description import STATISTICS, describe
 from smchoice.tastes.continuous.parameters import Mixing
 
 
@@ -20,6 +22,21 @@ def with_errors(mixing: Mixing, values: Array, se: Array) -> pd.DataFrame:
     for c in np.flatnonzero(is_shown):
         table |= {labels[c]: values[:, c], f"{labels[c]}_se": se[:, c]}
     return pd.DataFrame(table, mixing.random_names)
+
+
+def summary(mixing: Mixing, fit: Fit, persons: Persons | None, first: int = 0) -> pd.DataFrame:
+    """``random_summary`` by the delta method. The mixing's parameters start at ``first``."""
+
+    def statistics(params: Array) -> Array:
+        return describe(mixing, params[first : first + len(mixing.entries)], persons)
+
+    values, se = delta_method(statistics, fit.params, fit.cov)
+    values, se = np.where(depends_on(statistics, fit, np.nan_to_num(se)), np.nan, [values, se])
+    for j, (k, position) in enumerate(zip(mixing.random, mixing.diagonal, strict=True)):
+        is_own_sd = k not in mixing.correlated[1:]
+        if first + position in fit.untrusted and is_own_sd:
+            se[j, 2:] = se[:, len(STATISTICS) + j] = np.nan
+    return with_errors(mixing, values, se)
 
 
 def for_summary(

@@ -187,7 +187,7 @@ def wtp(
     )
     is_unknown, value = table["estimate"].isna().to_numpy(), quantity(best).ravel()
     # A quantile jumps from class to class as their shares move, which no derivative shows.
-    jumps = best.n_tastes > 1 and not is_drawn and statistic != "mean" and inference.converged
+    jumps = best.n_tastes > 1 and best.has_classes and statistic != "mean" and inference.converged
     if (method == "krinsky-robb" and uncertainty) or jumps:
         table = over_draws(inference, quantity, value, alpha, n_draws, seed)
     table = table.assign(estimate=value)

@@ -1,7 +1,8 @@
 """The latent class logit."""
 
-from dataclasses import replace
+import importlib
 from functools import cached_property
+from operator import methodcaller
 from typing import Any, Self
 
 import numpy as np
@@ -21,6 +22,7 @@ from smchoice.tastes.classes import checks
 from smchoice.tastes.classes.checks import n_best
 from smchoice.tastes.classes.likelihood import ClassLikelihood, ClassParameters
 from smchoice.tastes.classes.population import ClassPopulation
+from smchoice.tastes.population import Population
 
 MAX_CLASSES = 30
 MAX_PARAMETERS = 400
@@ -58,7 +60,7 @@ class LatentClassResults(LikelihoodResults):
 
     def _by_class(self, values: pd.Series) -> pd.DataFrame:
         beta, _ = self.model.layout.split(values.to_numpy())
-        return pd.DataFrame(beta.T, self.model.coefficient_names, self._classes, copy=True)
+        return pd.DataFrame(beta.T, self.model.class_param_names, self._classes, copy=True)
 
     @property
     def class_params(self) -> pd.DataFrame:
@@ -83,14 +85,10 @@ class LatentClassResults(LikelihoodResults):
         """
         choices = self.model.study.read(data, conditional)
 
-        def probabilities(population: Any) -> Any:
-            if conditional:
-                return population.conditional(choices, np.arange(choices.n_persons)).weights
-            return population.tastes(choices).weights
-
-        weights = np.broadcast_to(
-            self._inference().value(probabilities, 1.0), (choices.n_persons, len(self._classes))
+        found = self._inference().value(
+            methodcaller("class_probabilities", choices, conditional), 1.0
         )
+        weights = np.broadcast_to(found, (choices.n_persons, len(self._classes)))
         return pd.DataFrame(weights, choices.person_ids, self._classes, copy=True)
 
     @property
@@ -132,6 +130,11 @@ class LatentClassResults(LikelihoodResults):
         return [self.class_summary(alpha).set_axis(header, axis=1), *super()._further_tables(alpha)]
 
 
+def _with_spreads(model: type) -> Any:
+    """Classes with random coefficients are another kind of tastes, which builds on this one."""
+    return importlib.import_module("smchoice.models.mixture").with_spreads(model)
+
+
 class LatentClassLogit(LikelihoodModel):
     r"""A logit in which each person belongs to one of a few classes, with its own coefficients.
 
@@ -157,6 +160,9 @@ class LatentClassLogit(LikelihoodModel):
     membership : str or array_like, optional
         A formula such as ``"~ income"`` for the variables ``z``, each constant within a person;
         or their values, with a row for each row of the data. New data need them too.
+    random, correlated, ordered : optional
+        As in `MixedLogit`: coefficients that vary within each class, which makes a mixture of
+        normals. `fit` then climbs from 8 to 32 starts, and its ``seed`` is that of the draws too.
 
     Examples
     --------
@@ -169,6 +175,19 @@ class LatentClassLogit(LikelihoodModel):
     title = "Latent Class Logit"
     _by_person = True
     results_class = LatentClassResults
+
+    def _build(self, *arguments: Any) -> None:
+        options = arguments[-1]
+        if options.get("random") is not None or options.get("ordered") is not None:
+            self.__class__ = _with_spreads(type(self))
+        else:
+            options.pop("random", None)
+        super()._build(*arguments)
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> Any:
+        own = _with_spreads(cls) if "random" in state["options"] else cls
+        return super().restore(state) if own is cls else own.restore(state)
 
     def _trait_formulas(
         self, frame: pd.DataFrame, namespace: Any, options: dict[str, Any]
@@ -189,7 +208,7 @@ class LatentClassLogit(LikelihoodModel):
                 f"{self.sample.n_persons}. Check person=, or use fewer classes."
             )
         assert self.study.traits is not None
-        (self._membership,), coefficients = self.study.traits.designs, self.specification.names
+        (self._membership,), coefficients = self.study.traits.designs, self.class_param_names
         traits = self._membership.names
         self.layout = ClassParameters(self.n_classes, len(coefficients), len(traits))
         if len(self.layout.owner) > MAX_PARAMETERS:
@@ -203,11 +222,16 @@ class LatentClassLogit(LikelihoodModel):
             + [f"membership.{c}.{name}" for c in classes[1:] for name in traits]
         )
 
+    @property
+    def class_param_names(self) -> list[str]:
+        """The parameters that each class has."""
+        return self.specification.names
+
     def terms(self) -> dict[str, list[int]]:
         terms = {
             f"{c}.{term}": [f"{c}.{name}" for name in names]
             for c in self.class_names
-            for term, names in self._by_term(self.specification.names).items()
+            for term, names in self._by_term(self.class_param_names).items()
         }
         # A trait matters if it shifts the odds of any class, so it gets one test.
         for term in self._membership.terms if self.n_classes > 1 else []:
@@ -228,9 +252,7 @@ class LatentClassLogit(LikelihoodModel):
 
     @property
     def _scales(self) -> Array:
-        traits = np.sqrt(np.mean(self._likelihood.traits[self._weights > 0] ** 2, axis=0))
-        tastes = np.tile(self._common.scales, self.n_classes)
-        return np.append(tastes, np.tile(np.where(traits, traits, 1), self.n_classes - 1))
+        return self._likelihood.scales(self._common.scales)
 
     def _solve(self, search: Search, n_starts: int | None = None, seed: int = 0) -> Solution:
         n_starts = None if n_starts is None else check_count("n_starts", n_starts, 1, 100_000)
@@ -241,23 +263,9 @@ class LatentClassLogit(LikelihoodModel):
         start, loglikes = search.start, np.empty(0)
         if self.n_classes > 1 and space.n_free and (start is None or n_starts):
             # Imported here, so that saved results are opened and used without numba.
-            from smchoice.tastes.classes.starts import Starts, spread_of_persons
+            from smchoice.tastes.classes.starts import Starts
 
-            data = self.specification.panel(self.choices), likelihood.traits, self._weights
-            spread, quiet = (
-                spread_of_persons(likelihood, common.evaluation, scales),
-                replace(search, callback=None),
-            )
-            starts = Starts(
-                self.layout,
-                *data,
-                common.params,
-                spread,
-                quiet,
-                checks.unit_basis(space, metric),
-                seed,
-            )
-            start, loglikes = starts.run(n_starts)
+            start, loglikes = Starts.around(likelihood, scales, common, search, seed).run(n_starts)
         elif start is None:
             start = np.resize(common.params, self.nparams)
 
@@ -266,21 +274,29 @@ class LatentClassLogit(LikelihoodModel):
         findings = checks.class_faults(likelihood, params, runaways, space, metric, names)
         findings.has_no_peak(ridges, space.scales, names)
         checks.report_starts(findings, loglikes, optimum)
+        return self._with_shares(Solution(self, optimum, findings))
+
+    def _with_shares(self, solution: Solution) -> Solution:
+        likelihood, params, findings = self._likelihood, solution.optimum.params, solution.findings
         findings.extras |= {
             "shares": likelihood.shares(params),
             "share_slopes": likelihood.share_slopes(params),
         }
         if (np.diff(findings.extras["shares"]) > 1e-8).any():
             findings.notes.append("The classes are numbered as in the constraints, not by share.")
-        return Solution(self, optimum, findings)
+        return solution
 
-    def population(self, params: Array) -> ClassPopulation:
+    def population(self, params: Array) -> Population:
         return ClassPopulation(self.specification, *self.layout.split(params))
 
     def with_classes(self, n_classes: int) -> Self:
         """The same model, on the same data, with another number of classes."""
         model = self.with_data(self.choices)
-        model._assemble(self._read_keywords(n_classes=n_classes))
+        model._assemble(
+            self._options
+            | {"final": None}
+            | LatentClassLogit._read_keywords(self, n_classes=n_classes)
+        )
         return model
 
     def compare_classes(self, max_classes: int | None = None, **fit_kwds: Any) -> pd.DataFrame:

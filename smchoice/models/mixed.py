@@ -1,39 +1,39 @@
 """The mixed logit, by maximum simulated likelihood."""
 
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from smchoice.analysis import random_coefficients
-from smchoice.analysis.uncertainty import delta_method, depends_on
 from smchoice.arrays import Array
 from smchoice.data.interactions import Persons
 from smchoice.data.traits import keys_of_means, parse_means
 from smchoice.errors import ChoiceDataError, check_count, check_option
+from smchoice.estimation.conclusion import Fit
 from smchoice.estimation.constraints import Space
 from smchoice.estimation.likelihood import Evaluation
 from smchoice.estimation.optimiser import Optimum, Search
 from smchoice.models.likelihood import LikelihoodModel, Solution
-from smchoice.results.likelihood import LikelihoodResults
-from smchoice.tastes.continuous.bounds import with_positive_sds
+from smchoice.models.nested import NestedResults
+from smchoice.rules import nest_checks
+from smchoice.rules.nested import NestedRule
+from smchoice.rules.nests import Nests, read_nests
+from smchoice.tastes.continuous.bounds import refit_positive
 from smchoice.tastes.continuous.checks import check_traits, examine, within_domain
-from smchoice.tastes.continuous.description import STATISTICS, describe
 from smchoice.tastes.continuous.draws import KINDS, PlainDraws
 from smchoice.tastes.continuous.importance import whole_groups
 from smchoice.tastes.continuous.likelihood import FinalDraws, FinalLikelihood, Problem
 from smchoice.tastes.continuous.parameters import Mixing
 from smchoice.tastes.continuous.population import ContinuousPopulation
 from smchoice.tastes.continuous.search import find_maxima, find_maximum
-from smchoice.utility.terms import PersonScale
 
 MAX_DRAWS = 1_000_000
-UNFITTED_DRAWS = 1024
 
 
-class MixedResults(LikelihoodResults):
+class MixedResults(NestedResults):
     """The results of `MixedLogit`.
 
     ``params`` holds the means under the columns' names, then ``sd.<column>``, then
@@ -74,17 +74,7 @@ class MixedResults(LikelihoodResults):
             ``corr.<name>`` for each correlated coefficient. Each is followed by its standard
             error, such as ``sd_se``.
         """
-        mixing, fit = self.model.mixing, self.estimation
-        statistics = partial(describe, mixing, persons=self.model.persons)
-        values, se = delta_method(statistics, fit.params, fit.cov)
-        size = np.nan_to_num(se)
-        is_unknown = depends_on(statistics, fit, size)
-        values, se = np.where(is_unknown, np.nan, [values, se])
-        for j, (k, position) in enumerate(zip(mixing.random, mixing.diagonal, strict=True)):
-            is_own_sd = k not in mixing.correlated[1:]
-            if position in fit.untrusted and is_own_sd:
-                se[j, 2:] = se[:, len(STATISTICS) + j] = np.nan
-        return random_coefficients.with_errors(mixing, values, se)
+        return random_coefficients.summary(self.model.mixing, self.estimation, self.model.persons)
 
     def _log_signs(self) -> dict[str, int]:
         return random_coefficients.log_signs(self.model.mixing)
@@ -133,6 +123,8 @@ class MixedLogit(LikelihoodModel):
         person. They are random, with a lognormal step from each level to the next.
     correlated : bool or list, default False
         True, or those of the random coefficients that are correlated.
+    nests, shared_lambda : optional
+        As in `NestedLogit`: given a person's coefficients, choices follow a nested logit.
     draws : {"adaptive", "sobol", "halton", "mlhs", "random"} or ndarray
         Adaptive draws, the default, are centred on each person and are far the most accurate.
         "halton" is the sequence of mlogit and xlogit. An array holds standard normals of shape
@@ -172,11 +164,13 @@ class MixedLogit(LikelihoodModel):
         random: Any,
         correlated: Any = False,
         means: Any = None,
+        nests: Any = None,
+        shared_lambda: bool = False,
         draws: Any = "adaptive",
         n_draws: int | None = None,
         seed: int = 0,
     ) -> dict[str, Any]:
-        mixing = self._read_mixing(self._utility.names, random, correlated)
+        mixing = Mixing.of(self._utility, self._utility.names, random, correlated)
         n_draws = None if n_draws is None else check_count("n_draws", n_draws, 2, MAX_DRAWS)
         if isinstance(draws, str):
             check_option("draws", draws, ["adaptive", *KINDS])
@@ -185,22 +179,26 @@ class MixedLogit(LikelihoodModel):
             draws = _own_draws(draws, self.choices.n_persons, n_draws, len(mixing.random))
             n_draws = draws.shape[1]
         seed = check_count("seed", seed, 0, 2**63 - 1)
-        persons = {"means": keys_of_means(means), "persons": Persons.of(self.study, mixing.random)}
+        if shared_lambda and nests is None:
+            raise ChoiceDataError("shared_lambda= needs nests=.")
+        nests = None if nests is None else read_nests(self.choices, nests, shared_lambda)
+        persons = {
+            "nests": nests,
+            "means": keys_of_means(means),
+            "persons": Persons.of(self.study, mixing.random),
+        }
         return (
             mixing.keywords()
             | persons
             | {"draws": draws, "n_draws": n_draws, "seed": seed, "final": None}
         )
 
-    def _read_mixing(self, names: list[str], random: Any, correlated: Any) -> Mixing:
-        utility = self._utility
-        unit_mean = len(utility.names) - 1 if isinstance(utility, PersonScale) else None
-        return Mixing.parse(names, utility.positions, random, correlated, unit_mean)
-
     def _assemble(self, options: dict[str, Any], rule: Any = None) -> None:
-        super()._assemble(options)
-        mixing = self._read_mixing(
-            self.specification.names, options["random"], options["correlated"]
+        super()._assemble(
+            options, NestedRule(Nests(**options["nests"])) if options.get("nests") else rule
+        )
+        mixing = Mixing.of(
+            self._utility, self.specification.names, options["random"], options["correlated"]
         )
         designs = self.study.traits.designs if self.study.traits else []
         self.mixing = mixing.shifted_by(self._utility.positions, options.get("means", []), designs)
@@ -209,10 +207,7 @@ class MixedLogit(LikelihoodModel):
         self._name_parameters(self.mixing.param_names)
         self.draws, self.n_draws, self.seed = options["draws"], options["n_draws"], options["seed"]
         # A fit gives its own copy of the model the draws that it ended with.
-        ones, n_draws = np.ones(self.nparams), self.n_draws or UNFITTED_DRAWS
-        self.final_draws = options["final"] or FinalDraws(
-            n_draws, self.mixing.correlated, np.inf * ones, ones
-        )
+        self.final_draws = options["final"] or FinalDraws.unfitted(self.mixing, self.n_draws)
 
     @property
     def _is_adaptive(self) -> bool:
@@ -224,7 +219,7 @@ class MixedLogit(LikelihoodModel):
 
     @property
     def floors(self) -> Array:
-        return np.where(np.isin(np.arange(self.nparams), self.mixing.diagonal), 0, -np.inf)
+        return self.mixing.floors
 
     def features(self) -> dict[str, str]:
         return super().features() | self.mixing.features()
@@ -261,23 +256,28 @@ class MixedLogit(LikelihoodModel):
     def _solve(self, search: Search, n_starts: int = 1) -> Solution:
         n_starts, common = check_count("n_starts", n_starts, 1, 10_000), self._common
         check_traits(self._problem, search.space)
-        implied = self.mixing.implied(search.space)
-        logit = common.under(implied)
-        se = np.sqrt(np.diag(common.covariance(logit, implied)))
-        start = self.mixing.start(logit.params, se, common.scales, common.gram)
+        if isinstance(rule := self.specification.rule, NestedRule):
+            nest_checks.check_lambdas_identified(rule, self.choices, self.exog_names, search.space)
+        logit, se = common.rough(self.mixing.implied(search.space))
+        start = self.mixing.start(logit, se, common.scales, common.gram)
         start = within_domain(self.specification, self.choices, self.mixing, start)
         found = find_maxima(self._problem, search, start, self.n_draws, n_starts)
         model = self.with_data(self.choices)
         model._assemble(self._options | {"final": found[0].draws})
         findings = examine(self._problem, found, search.space, se * common.scales, self.n_draws)
+        if isinstance(rule, NestedRule):
+            nest_checks.examine_nests(
+                rule.nests, found[0].optimum, self.exog_names, search.space, findings
+            )
         return Solution(model, found[0].optimum, findings)
 
-    def _refit(self, start: Array, space: Space, method: str = "newton") -> Optimum:
-        def run(start: Array, space: Space) -> tuple[Array, float, Optimum]:
-            optimum = LikelihoodModel._refit(self, start, space, method)
-            return optimum.params, optimum.evaluation.loglike, optimum
+    def _review(self, fit: Fit) -> None:
+        super()._review(fit)
+        if isinstance(rule := self.specification.rule, NestedRule):
+            nest_checks.review_lambdas(rule.nests, fit, self.exog_names)
 
-        return with_positive_sds(run, start, space, self.mixing)[0]
+    def _refit(self, start: Array, space: Space, method: str = "newton") -> Optimum:
+        return refit_positive(super()._refit, start, space, method, self.mixing)
 
     def _refit_afresh(self, start: Array, space: Space, method: str) -> Optimum:
         search = Search(space, method=method)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from smchoice.arrays import Array
+from smchoice.errors import ChoiceDataError
 from smchoice.estimation.bounds import Bounds, maximise_within, refit_within
 from smchoice.estimation.conclusion import Findings, Fit
 from smchoice.estimation.constraints import Space
@@ -35,11 +36,15 @@ class NestedResults(LikelihoodResults):
             whether the estimate is positive and at most that value, as utility maximisation asks;
             and ``against``, which names the value.
         """
-        nests = self.model.specification.rule.nests
+        nests = getattr(self.model.specification.rule, "nests", None)
+        if nests is None:
+            raise ChoiceDataError("The model has no nests.")
         return nest_checks.lambda_tests(nests, self.params, self.cov_params())
 
     def _further_tables(self, alpha: float) -> list[pd.DataFrame]:
-        return nest_checks.lambda_tables(self.lambda_tests())
+        is_nested = isinstance(self.model.specification.rule, NestedRule)
+        own = nest_checks.lambda_tables(self.lambda_tests()) if is_nested else []
+        return own + super()._further_tables(alpha)
 
 
 class NestedLogit(LikelihoodModel):

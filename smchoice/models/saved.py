@@ -18,6 +18,7 @@ MODULES = {
     "MultinomialProbit": "probit",
     "MixedLogit": "mixed",
     "LatentClassLogit": "latent_class",
+    "MixtureLogit": "mixture",
     "HierarchicalLogit": "hierarchical",
     "IndividualLogit": "individual",
     "CustomLikelihood": "custom",

@@ -55,6 +55,16 @@ class NestedRule(ChoiceRule):
             unused = tuple(np.flatnonzero(self.nests.allocations(params) == 0))
         return data.remember((self, *unused), lambda _: Trees(self.nests, data, unused))
 
+    def tree(self, data: ChoiceData) -> tuple[Array, Array, Array]:
+        nests, n_nests = self.nests, len(self.nests.paths)
+        if nests.alpha_names:
+            return super().tree(data)
+        # The kernel wants each nest before its parent, so their order is reversed.
+        number = np.append(np.arange(n_nests)[::-1], n_nests)
+        parents = nests.ancestors[[len(path) - 1 for path in nests.paths.values()], range(n_nests)]
+        rows = number[nests.nest_of[nests.label_positions(data)]]
+        return rows, np.append(number[parents][::-1], -1), nests.lambda_of[number]
+
     def _logits(self, trees: Trees, utility: Array, params: Array) -> list[Logit]:
         """The logits of each level, from the leaves up."""
         utility, logits = utility[..., trees.rows], []

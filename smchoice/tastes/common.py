@@ -139,6 +139,15 @@ class CommonLikelihood:
         """The maximum under what a larger model's constraints imply for these coefficients."""
         return self.fit(Search(Space.free(self.scales).where(*constraints)))
 
+    def rough(self, constraints: tuple[Array, Array]) -> tuple[Array, Array]:
+        """The logit's estimates and errors under such constraints, with the rule at its start."""
+        size, is_logit = self.specification.n_utility, type(self.specification.rule) is LogitRule
+        logit = self if is_logit else self._as_logit(self.specification.utility)
+        own = Space.free(self.scales).where(*constraints).implied(np.arange(size))
+        optimum = logit.under(own)
+        se = np.sqrt(np.diag(logit.covariance(optimum, own)))
+        return np.append(optimum.params, self.start[size:]), np.append(se, 0 * self.start[size:])
+
     def covariance(self, optimum: Optimum, constraints: tuple[Array, Array]) -> Array:
         """The inverse Hessian at such a maximum."""
         return invert(

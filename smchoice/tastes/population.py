@@ -63,6 +63,7 @@ class Population:
 
     n_tastes: int
     n_conditional: int
+    has_classes = False  # If so, many persons may share one value of a coefficient.
 
     def tastes(self, data: ChoiceData) -> Tastes:
         """The tastes of the persons in ``data``, before their choices are known."""

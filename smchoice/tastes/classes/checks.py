@@ -156,10 +156,8 @@ def report_starts(findings: Findings, loglikes: Array, optimum: Optimum) -> None
         )
 
 
-def check_classes(
-    likelihood: ClassLikelihood, common: CommonLikelihood, space: Space, traits: list[str]
-) -> Optimum:
-    """Refuse a class that its constraints leave without a maximum. Returns a common fit."""
+def check_membership(likelihood: ClassLikelihood, space: Space, traits: list[str]) -> None:
+    """Refuse membership variables that are collinear, unless constraints make up."""
     layout, z = likelihood.layout, likelihood.traits[likelihood.weights > 0]
     is_taste = np.arange(len(layout.owner)) < layout.n_tastes
     for c in range(1, layout.n_classes):
@@ -171,6 +169,15 @@ def check_classes(
                 f"{a_few(np.array(traits)[useless])}, in membership=, are collinear, or the same "
                 "for all persons. Leave one out, or centre a variable that has a large level."
             )
+
+
+def check_classes(
+    likelihood: ClassLikelihood, common: CommonLikelihood, space: Space, traits: list[str]
+) -> Optimum:
+    """Refuse a class that its constraints leave without a maximum. Returns a common fit."""
+    check_membership(likelihood, space, traits)
+    layout = likelihood.layout
+    is_taste = np.arange(len(layout.owner)) < layout.n_tastes
     classes = range(layout.n_classes if len(space.values) else 1)
     fits = [
         common.under(space.implied(np.flatnonzero(is_taste & (layout.owner == c)))) for c in classes

@@ -1,6 +1,6 @@
 """The latent class logit's likelihood, in plain NumPy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -97,12 +97,23 @@ class ClassLikelihood:
         zeros = np.zeros((n_classes, self.layout.n_tastes))
         return np.hstack([zeros, slopes[:, 1:].reshape(n_classes, -1)])
 
+    def scales(self, within: Array) -> Array:
+        """The parameters' natural units, from those of one class."""
+        traits = np.sqrt(np.mean(self.traits[self.weights > 0] ** 2, axis=0))
+        n_classes = self.layout.n_classes
+        return np.append(
+            np.tile(within, n_classes), np.tile(np.where(traits, traits, 1), n_classes - 1)
+        )
+
+    def _within(self, beta: Array) -> Array:
+        return sequence_loglikes(self.specification, self.data, beta)
+
     def classify(self, params: Array) -> tuple[Array, Array]:
         """Each person's log-likelihood, and posterior probability of each class."""
-        beta, gamma = self.layout.split(params)
-        joint = log_priors(gamma, self.traits) + sequence_loglikes(
-            self.specification, self.data, beta
-        )
+        return self._classified(params, self._within(self.layout.split(params)[0]))
+
+    def _classified(self, params: Array, within: Array) -> tuple[Array, Array]:
+        joint = log_priors(self.layout.split(params)[1], self.traits) + within
         return special.logsumexp(joint, axis=1), special.softmax(joint, axis=1)
 
     @cached_property
@@ -120,9 +131,9 @@ class ClassLikelihood:
         """Each class's conditional logit, with persons weighted by their probability of it."""
         weights = spread(posterior.T * self.weights, self.data.person_starts)
         pairs = zip(weights, self.layout.split(params)[0], strict=True)
-        return [
-            self.specification.loglike(self.data, weight, beta, order) for weight, beta in pairs
-        ]
+        logits = [self.specification.loglike(self.data, w, beta, order) for w, beta in pairs]
+        starts = self.data.person_starts
+        return [replace(at, score_obs=segment_sum(at.score_obs.T, starts).T) for at in logits]
 
     def _complete(self, logits: list[Evaluation], priors: Array) -> Array:
         owner = self.layout.owner[self.layout.n_tastes :]
@@ -134,17 +145,32 @@ class ClassLikelihood:
         logits = self._by_class(params, self.classify(params)[1], HESSIAN)
         return self._complete(logits, self.priors(params))
 
-    def __call__(self, params: Array, order: int) -> Evaluation:
+    def _scores(self, params: Array, posterior: Array, slopes: list[Array]) -> tuple[Array, Array]:
+        """The gradients ``g_c`` side by side, and the persons' scores."""
         owner, n_tastes = self.layout.owner, self.layout.n_tastes
+        stacked = np.hstack([*slopes, self._trait_slopes])
+        scores = stacked * posterior[:, owner]
+        scores[:, n_tastes:] -= self._trait_slopes * self.priors(params)[:, owner[n_tastes:]]
+        return stacked, scores
+
+    def __call__(self, params: Array, order: int) -> Evaluation:
         loglikeobs, posterior = self.classify(params)
+        parts = self._by_class(params, posterior, order) if order >= SCORE else []
+        return self._combine(params, loglikeobs, posterior, parts, order)
+
+    def _combine(
+        self,
+        params: Array,
+        loglikeobs: Array,
+        posterior: Array,
+        parts: list[Evaluation],
+        order: int,
+    ) -> Evaluation:
+        owner = self.layout.owner
         scores, hessian = np.empty((0, len(owner))), np.zeros((len(owner), len(owner)))
         if order >= SCORE:
-            logits, priors = self._by_class(params, posterior, order), self.priors(params)
-            slopes = [segment_sum(at.score_obs.T, self.data.person_starts).T for at in logits]
-            stacked = np.hstack([*slopes, self._trait_slopes])
-            scores = stacked * posterior[:, owner]
-            scores[:, n_tastes:] -= self._trait_slopes * priors[:, owner[n_tastes:]]
+            stacked, scores = self._scores(params, posterior, [at.score_obs for at in parts])
         if order >= HESSIAN:
             missing = self._covariance(stacked, posterior[:, owner], owner)
-            hessian = missing - self._complete(logits, priors)
+            hessian = missing - self._complete(parts, self.priors(params))
         return Evaluation(self.weights, loglikeobs, scores, hessian)

@@ -16,6 +16,8 @@ class ClassPopulation(Population):
     ``beta`` and ``gamma`` are the coefficients and those of membership, each with a row a class.
     """
 
+    has_classes = True
+
     def __init__(self, specification: Specification, beta: Array, gamma: Array):
         self.specification, self.beta, self.gamma = specification, beta, gamma
         self.n_tastes = self.n_conditional = len(beta)
@@ -30,6 +32,12 @@ class ClassPopulation(Population):
         prior = log_priors(self.gamma, data.person_traits if traits is None else traits)
         joint = prior + sequence_loglikes(self.specification, data, self.beta)
         return Tastes(self.beta.T[None], special.softmax(joint, axis=1))
+
+    def class_probabilities(self, data: ChoiceData, conditional: bool) -> Array:
+        """Each person's probability of each class."""
+        return (
+            self.conditional(data, np.arange(data.n_persons)) if conditional else self.tastes(data)
+        ).weights
 
     def variation(self, k: int) -> Variation:
         is_fixed = np.ptp(self.beta[:, k]) <= 1e-10 * np.abs(self.beta[:, k]).max()

@@ -5,7 +5,7 @@ one Newton step for the M step), which turn into Newton's own as a maximum comes
 climb in groups, one a lane of the kernel.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from smchoice.arrays import Array, segment_sum
 from smchoice.estimation.covariance import absolute, outer_products
 from smchoice.estimation.likelihood import HESSIAN, Evaluation
-from smchoice.estimation.optimiser import Search
+from smchoice.estimation.optimiser import Optimum, Search
 from smchoice.kernels.lanes import LANES
 from smchoice.kernels.logit import aligned
 from smchoice.kernels.person import (
@@ -22,7 +22,7 @@ from smchoice.kernels.person import (
     person_workspace,
 )
 from smchoice.parallel import in_jobs
-from smchoice.tastes.classes.checks import SAME, n_best
+from smchoice.tastes.classes.checks import SAME, n_best, unit_basis, utility_metric
 from smchoice.tastes.classes.kernel import add_persons, classes_workspace, damped_steps
 from smchoice.tastes.classes.likelihood import ClassLikelihood, ClassParameters
 
@@ -62,6 +62,28 @@ class Starts:
     search: Search
     basis: Array
     seed: int
+
+    @classmethod
+    def around(
+        cls, likelihood: ClassLikelihood, scales: Array, common: Optimum, search: Search, seed: int
+    ) -> "Starts":
+        """For a likelihood, around the conditional logit's maximum."""
+        data = (
+            likelihood.specification.panel(likelihood.data),
+            likelihood.traits,
+            likelihood.weights,
+        )
+        spread = spread_of_persons(likelihood, common.evaluation, scales)
+        basis = unit_basis(search.space, utility_metric(likelihood, common.evaluation, scales))
+        return cls(
+            likelihood.layout,
+            *data,
+            common.params,
+            spread,
+            replace(search, callback=None),
+            basis,
+            seed,
+        )
 
     def draw(self, number: int) -> Array:
         """A start. Close classes part along the main difference in tastes; far ones find others."""

@@ -13,6 +13,7 @@ import numpy as np
 from smchoice.arrays import Array
 from smchoice.errors import ChoiceDataError
 from smchoice.estimation.constraints import Space
+from smchoice.estimation.optimiser import Optimum
 from smchoice.tastes.continuous.parameters import Mixing
 
 Result = TypeVar("Result")
@@ -54,3 +55,19 @@ def with_positive_sds(
                 "deviation cannot be."
             )
         held, space = [*held, worst], space.fixing([worst], [0.0])
+
+
+def refit_positive(
+    refit: Callable[[Array, Space, str], Optimum],
+    start: Array,
+    space: Space,
+    method: str,
+    mixing: Mixing,
+) -> Optimum:
+    """The nearby maximum that ``refit`` finds, with no negative sd."""
+
+    def run(start: Array, space: Space) -> tuple[Array, float, Optimum]:
+        optimum = refit(start, space, method)
+        return optimum.params, optimum.evaluation.loglike, optimum
+
+    return with_positive_sds(run, start, space, mixing)[0]

@@ -105,7 +105,7 @@ def examine(
     is_at_zero &= optimum.params <= 0.25 * error.se
     findings.on_boundary = np.flatnonzero(is_at_zero).tolist()
     if is_at_zero.any():
-        if any(name.startswith("chol.") for name in names[is_at_zero]):
+        if any("chol." in name for name in names[is_at_zero]):
             advice = "The covariance is singular: correlate fewer coefficients."
         elif held:
             advice = "The constraints press it there."

@@ -1,5 +1,6 @@
 """The mixed logit's likelihood as a function of the parameters."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -70,6 +71,20 @@ class Problem:
         """The likelihood under these draws."""
         return SimulatedLikelihood(self.panel, self.weights, self.mixing, draws)
 
+    def recentring(self, n_draws: int) -> Callable[[Array], SimulatedLikelihood]:
+        """The likelihood under adaptive draws that are fitted anew at each point of a search."""
+        modes = None
+
+        def at(params: Array) -> SimulatedLikelihood:
+            nonlocal modes  # Each step finds the persons' modes from those of the last.
+            draws = ImportanceDraws(
+                self.panel, self.mixing.mixture(params), n_draws, self.seed, modes
+            )
+            modes = draws.kept.centre
+            return self.under(draws)
+
+        return at
+
     def likelihood(self, anchor: Array, n_draws: int) -> SimulatedLikelihood:
         """The likelihood under new draws; adaptive ones are fitted at the parameters ``anchor``."""
         mixing = self.mixing
@@ -101,6 +116,12 @@ class FinalDraws(NamedTuple):
     order: list[int]
     anchor: Array
     signs: Array
+
+    @classmethod
+    def unfitted(cls, mixing: Mixing, n_draws: int | None = None) -> "FinalDraws":
+        """Those of a model that has not been fitted."""
+        ones = np.ones(len(mixing.entries))
+        return cls(n_draws or 1024, mixing.correlated, np.inf * ones, ones)
 
 
 @dataclass(frozen=True, eq=False)

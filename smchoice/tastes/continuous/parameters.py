@@ -18,6 +18,8 @@ from smchoice.tastes.continuous.kernels.transform import (
     LARGEST_EXPONENT,
     Mixture,
 )
+from smchoice.utility.base import Utility
+from smchoice.utility.terms import PersonScale
 
 MAX_RANDOM = 50
 MAX_COEFFICIENTS = 300
@@ -103,6 +105,12 @@ class Mixing:
         return cls(
             names, dict(sorted(chosen.items())), sorted(joint) * (len(joint) > 1), (), unit_mean
         )
+
+    @classmethod
+    def of(cls, utility: Utility, names: list[str], random: Any, correlated: Any) -> "Mixing":
+        """From the keywords, for a utility; ``names`` may go on with the rule's parameters."""
+        unit_mean = len(utility.names) - 1 if isinstance(utility, PersonScale) else None
+        return cls.parse(names, utility.positions, random, correlated, unit_mean)
 
     def shifted_by(
         self,
@@ -194,6 +202,11 @@ class Mixing:
         """For each random coefficient, the position of its sd or of its diagonal Cholesky entry."""
         pairs = self.entries.tolist()
         return np.array([pairs.index([k, j]) for j, k in enumerate(self.random)])
+
+    @property
+    def floors(self) -> Array:
+        """The lowest value that each parameter can take."""
+        return np.where(np.isin(np.arange(len(self.entries)), self.diagonal), 0, -np.inf)
 
     def _table(self, params: Array) -> Array:
         width = max(self.entries[:, 1].max(), len(self.random)) + 1

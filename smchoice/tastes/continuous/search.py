@@ -24,7 +24,7 @@ from smchoice.estimation.trust_region import trust_region
 from smchoice.parallel import in_jobs
 from smchoice.tastes.continuous.bounds import with_positive_sds
 from smchoice.tastes.continuous.error import draws_needed
-from smchoice.tastes.continuous.importance import FEWEST_DRAWS, ImportanceDraws
+from smchoice.tastes.continuous.importance import FEWEST_DRAWS
 from smchoice.tastes.continuous.likelihood import (
     ANCHOR_RANGE,
     FinalDraws,
@@ -112,13 +112,11 @@ def _pivot(now: Iterate) -> Iterate:
 
 def _trust_region_stage(now: Iterate, n_draws: int) -> Iterate:
     problem, mixing, space = now.problem, now.problem.mixing, now.search.space
-    natural, modes = mixing.natural_covariance(problem.gram, mixing.units(space.scales)), None
+    natural = mixing.natural_covariance(problem.gram, mixing.units(space.scales))
+    likelihood_at = problem.recentring(n_draws)
 
     def evaluate(params: Array) -> Evaluation:
-        nonlocal modes  # Each step finds the persons' modes from those of the last.
-        draws = ImportanceDraws(problem.panel, mixing.mixture(params), n_draws, problem.seed, modes)
-        modes = draws.kept.centre
-        return problem.under(draws)(params, HESSIAN)
+        return likelihood_at(params)(params, HESSIAN)
 
     search = now.next_search(TRUST_REGION_STEPS)
     rough = trust_region(
@@ -139,6 +137,14 @@ def _trust_region_stage(now: Iterate, n_draws: int) -> Iterate:
     return replace(
         now, at=carry_over(at, mixing, rough.params, now.problem.mixing, now.params, True)
     )
+
+
+def approach(problem: Problem, search: Search, start: Array, n_draws: int) -> Array:
+    """A point near a maximum, by the first stage alone."""
+    now = _trust_region_stage(
+        Iterate(problem, search, problem.mixing, search.space.nearest(start)), n_draws
+    )
+    return now.as_reported(now.params)
 
 
 def _chord_stage(now: Iterate, likelihood: SimulatedLikelihood, at: Evaluation) -> Iterate:
