@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from smchoice.models.latent_class import LatentClassLogit
     from smchoice.models.mixed import MixedLogit
     from smchoice.models.nested import NestedLogit
+    from smchoice.models.probit import MultinomialProbit
     from smchoice.report.table import table
     from smchoice.tastes.bayes.inverse_wishart import InverseWishart
 
@@ -42,6 +43,7 @@ __all__ = [
     "InverseWishart",
     "LatentClassLogit",
     "MixedLogit",
+    "MultinomialProbit",
     "NestedLogit",
     "SeparationError",
     "Utility",
@@ -65,6 +67,7 @@ _LAZY = {
     "InverseWishart": "tastes.bayes.inverse_wishart",
     "LatentClassLogit": "models.latent_class",
     "MixedLogit": "models.mixed",
+    "MultinomialProbit": "models.probit",
     "NestedLogit": "models.nested",
     "compare": "analysis.comparison",
     "explode_ranks": "data.reshape",
