@@ -105,7 +105,9 @@ def maximise_within(
             inwards = basis @ (bounds.matrix[bound] @ basis)
             inwards /= bounds.matrix[bound] @ inwards
             start = optimum.params + INSIDE * inwards
-            if within(start, SCORE).score @ inwards > 1e-6:
+            at = within(start, SCORE)
+            noise = np.sqrt(np.sum(at.weights * (at.score_obs @ inwards) ** 2))
+            if at.score @ inwards > max(tolerance * noise, 1e-6):  # A score test.
                 held, releases[bound] = others, releases[bound] + 1
                 break
         else:

@@ -11,15 +11,14 @@ from smchoice.arrays import Array
 from smchoice.data.choice_data import ChoiceData
 from smchoice.data.text import position_of
 from smchoice.errors import ChoiceDataError, check_count, check_option
-from smchoice.estimation.bounds import Bounds, maximise_within, refit_within
+from smchoice.estimation.bounds import Bounds, refit_within
 from smchoice.estimation.constraints import Space
 from smchoice.estimation.likelihood import SCORE
 from smchoice.estimation.optimiser import Optimum, Search
 from smchoice.models.likelihood import LikelihoodModel, Solution
 from smchoice.results.likelihood import LikelihoodResults
 from smchoice.rules.labels import outside_label
-from smchoice.rules.probit import search as probit_search
-from smchoice.rules.probit.covariance import FORMS, FullCovariance
+from smchoice.rules.probit.covariance import FORMS
 from smchoice.rules.probit.rule import (
     MAX_ALTERNATIVES,
     MOST_BY_QUADRATURE,
@@ -27,12 +26,18 @@ from smchoice.rules.probit.rule import (
     ProbitRule,
     check_set_sizes,
 )
+from smchoice.rules.probit.search import (
+    FIRST_DRAWS,
+    Problem,
+    check_covariance_identified,
+    covariance_bounds,
+    examine,
+)
 from smchoice.tastes.common import CommonLikelihood
 
 LOGIT_SCALE = 1.7  # A logistic distribution is closest to a normal of this standard deviation.
 MAX_DRAWS = 65_536
 PREDICTING_DRAWS = 256, 1024  # The fit's own number, within these.
-SCATTERED_STARTS = 3
 
 
 class ProbitResults(LikelihoodResults):
@@ -48,7 +53,8 @@ class ProbitResults(LikelihoodResults):
     @property
     def n_draws(self) -> int:
         """The number of GHK draws a choice; 0 if quadrature served for all."""
-        return self.estimation.extras["n_draws"]
+        how = self.model.specification.rule.integration
+        return 0 if how.near is None else how.n_draws
 
     @property
     def simulation_error(self) -> pd.Series:
@@ -153,7 +159,9 @@ class MultinomialProbit(LikelihoodModel):
 
     @cached_property
     def _bounds(self) -> Bounds:
-        return probit_search.covariance_bounds(self.errors, self.specification.n_utility)
+        return covariance_bounds(
+            self.errors, self.specification.n_utility, self._options["integration"]
+        )
 
     @property
     def floors(self) -> Array:
@@ -170,44 +178,31 @@ class MultinomialProbit(LikelihoodModel):
         return CommonLikelihood(replace(self.specification, rule=rule), self.choices)
 
     def _solve(self, search: Search) -> Solution:
-        space, bounds, names = search.space, self._bounds, self.exog_names
+        space, names, size = search.space, self.exog_names, self.specification.n_utility
         how, n_draws = self._options["integration"], self._options["n_draws"]
         start = self._common.logit_start(space)
         if self.specification.is_linear:
-            start[: self.specification.n_utility] /= LOGIT_SCALE
+            start[:size] /= LOGIT_SCALE
             how = replace(how, anchor=start)
         if self.errors.parameters:
-            rough = self._likelihood(replace(how, n_draws=probit_search.FIRST_DRAWS))
-            probit_search.check_covariance_identified(rough(start, SCORE), names, space)
-        first = start if search.start is None else search.start
-        if is_simulated := self.choices.set_sizes.max() > MOST_BY_QUADRATURE:
-            found = probit_search.with_enough_draws(
-                self._likelihood, first, search, bounds, how, n_draws
-            )
-            n_predicting = n_draws or int(np.clip(found.integration.n_draws, *PREDICTING_DRAWS))
-            how = replace(found.integration, n_predicting=n_predicting)
+            rough = self._likelihood(replace(how, n_draws=FIRST_DRAWS))
+            check_covariance_identified(rough(start, SCORE), names, space)
+
+        problem, others = Problem(self._likelihood, self.errors, size, search), []
+        if search.start is None:
+            others = [np.append(start[:size], own) for own in self.errors.scattered_starts()]
+        start = start if search.start is None else search.start
+        if self.choices.set_sizes.max() <= MOST_BY_QUADRATURE:
+            found = problem.by_quadrature(start, others, how)
         else:
-            best = maximise_within(self._evaluate, first, search, bounds)
-            for other in self._further_starts(start, best, space) if search.start is None else []:
-                optimum = maximise_within(self._evaluate, other, search, bounds)
-                if optimum.evaluation.loglike > best.evaluation.loglike + 1e-6:
-                    best = optimum
-            found = probit_search.error_at(self._likelihood, best, how, bounds, space)
-        findings = probit_search.examine(found, self.errors, bounds, names, space)
-        findings.extras["n_draws"] = how.n_draws if is_simulated else 0
+            found = problem.by_simulation(start, how, n_draws)
+            how = found.integration
+            how = replace(how, n_predicting=n_draws or int(np.clip(how.n_draws, *PREDICTING_DRAWS)))
         model = self.with_data(self.choices)
         model._assemble(self._options | {"integration": how})
-        return Solution(model, found.optimum, findings)
-
-    def _further_starts(self, start: Array, first: Optimum, space: Space) -> list[Array]:
-        """The likelihood is not concave, so try other covariances if the first climb ends badly."""
-        is_usual = first.converged and not len(self._bounds.reached(first.params, space))
-        if is_usual or not isinstance(self.errors, FullCovariance):
-            return []
-        size, own = len(self.errors.labels), start[: self.specification.n_utility]
-        roots = np.random.default_rng(0).normal(size=(SCATTERED_STARTS, size, size + 2))
-        differences = roots[:, 1:] - roots[:, :1]
-        return [np.append(own, self.errors.params_for(d @ d.T)) for d in differences]
+        return Solution(
+            model, found.optimum, examine(found, self.errors, model._bounds, names, space)
+        )
 
 
 def _default_base(data: ChoiceData) -> int:

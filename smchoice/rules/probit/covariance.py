@@ -17,6 +17,10 @@ from smchoice.rules.probit.orthant import root_curvature
 
 # The range of a standard deviation in a search, beside the first difference's of 1.
 LEAST_SD, MOST_SD = 0.01, 30.0
+# Nearer to a singular covariance than this share of a standard deviation, GHK's likelihood has
+# bumps of its own, which stop a search and shrink the standard errors.
+SMOOTH_SHARE = 0.15
+SCATTERED_STARTS = 3
 
 
 def _gaps_of(cov: Array) -> Array:
@@ -62,13 +66,17 @@ class EqualVariances:
         gaps = self.gaps(params) * (1 - np.eye(size))
         return (gaps[0, 1:, None] + gaps[0, 1:] - gaps[1:, 1:]) / 2
 
-    def floors(self) -> Bounds:
-        """What keeps the covariance from being singular."""
+    def floors(self, near: Array | None = None) -> Bounds:
+        """What keeps the covariance from being singular; for GHK, ``near`` these parameters."""
         return Bounds(np.empty((0, 0)), np.empty(0), [])
 
     def ceilings(self) -> Bounds:
         """What keeps the first difference from being nothing beside the others."""
         return EqualVariances.floors(self)
+
+    def scattered_starts(self) -> list[Array]:
+        """Further values from which to search."""
+        return []
 
     def features(self) -> dict[str, str]:
         """What each parameter stands for."""
@@ -92,10 +100,10 @@ class OwnVariances(EqualVariances):
         codes = locate_rows(data, self.labels, self.outside, "A probit finds each row's error")
         if (codes < 0).any():
             assert data.alts is not None and data.alt_labels is not None
+            new = data.alt_labels[np.unique(data.alts[codes < 0])]
             raise ChoiceDataError(
-                f"The probit has no variance for {a_few(data.alt_labels[np.unique(data.alts[codes < 0])])}, "
-                f"which the fit never saw. Use its alternatives, {a_few(self.labels, 20)}, or fit "
-                "with covariance='equal'."
+                f"The probit has no variance for {a_few(new)}, which the fit never saw. Use its "
+                f"alternatives, {a_few(self.labels, 20)}, or fit with covariance='equal'."
             )
         return codes
 
@@ -106,9 +114,16 @@ class OwnVariances(EqualVariances):
     def slopes(self, params: Array) -> Array:
         return self._by_params[:, None] + self._by_params
 
-    def floors(self) -> Bounds:
-        meanings = [f"the variance of {x!r} at {LEAST_SD**2:g} or more" for x in self.labels]
-        return Bounds(self._by_params, LEAST_SD**2 - self._constant, meanings)
+    def floors(self, near: Array | None = None) -> Bounds:
+        least = np.full(len(self.labels), LEAST_SD**2)
+        if near is not None:
+            gaps = self.gaps(near) + np.diag(np.inf * least)
+            least = np.maximum(least, SMOOTH_SHARE**2 * gaps.min(axis=1) / 2)
+        meanings = [
+            f"the variance of {x!r} at {v:.2g} or more"
+            for x, v in zip(self.labels, least, strict=True)
+        ]
+        return Bounds(self._by_params, least - self._constant, meanings)
 
     def ceilings(self) -> Bounds:
         meanings = [f"{name} at {MOST_SD**2:g} or less" for name in self.parameters]
@@ -134,13 +149,18 @@ class FullCovariance(OwnVariances):
         self._names = [
             f"chol.{labels[i]}.{labels[j]}" for i, j in zip(self.rows, self.columns, strict=True)
         ]
-        start = self.params_for((1 + np.eye(len(labels) - 1)) / 2)
+        start = self._params_for(np.eye(len(labels)))
         self.parameters = dict(zip(self._names, start.tolist(), strict=True))
 
-    def params_for(self, differences: Array) -> Array:
-        """The parameters of this covariance of the differences, once it is rescaled."""
-        root = np.linalg.cholesky(differences / differences[0, 0])
-        return root[self.rows - 1, self.columns - 1]
+    def _params_for(self, loadings: Array) -> Array:
+        """The parameters of errors that are these sums of standard normals, once rescaled."""
+        differences = loadings[1:] - loadings[0]
+        root = np.linalg.cholesky(differences @ differences.T)
+        return root[self.rows - 1, self.columns - 1] / root[0, 0]
+
+    def scattered_starts(self) -> list[Array]:
+        shape = SCATTERED_STARTS, len(self.labels), len(self.labels) + 2
+        return list(map(self._params_for, np.random.default_rng(0).normal(size=shape)))
 
     def _root(self, params: Array) -> Array:
         root = np.zeros((len(self.labels), len(self.labels)))
@@ -172,10 +192,17 @@ class FullCovariance(OwnVariances):
         both = by_gap + by_gap.T
         return root_curvature(np.diag(both.sum(axis=1)) - both, self.rows, self.columns)
 
-    def floors(self) -> Bounds:
+    def floors(self, near: Array | None = None) -> Bounds:
         diagonal = np.flatnonzero(self.rows == self.columns)
-        meanings = [f"{self._names[k]} at {LEAST_SD:g} or more" for k in diagonal]
-        return Bounds(np.eye(len(self.rows))[diagonal], np.full(len(diagonal), LEAST_SD), meanings)
+        least = np.full(len(diagonal), LEAST_SD)
+        if near is not None:
+            gaps = self.gaps(near)
+            nearest = [gaps[row, :row].min() for row in self.rows[diagonal]]
+            least = np.maximum(least, SMOOTH_SHARE * np.sqrt(nearest))
+        meanings = [
+            f"{self._names[k]} at {v:.2g} or more" for k, v in zip(diagonal, least, strict=True)
+        ]
+        return Bounds(np.eye(len(self.rows))[diagonal], least, meanings)
 
     def ceilings(self) -> Bounds:
         unit = np.eye(len(self.rows)) / MOST_SD

@@ -24,10 +24,11 @@ from smchoice.rules.probit.orthant import (
 )
 
 FAR = -30  # Below this, Phi is taken in logs, which is slower.
+AT_A_TIME = 2048  # Draws, over all problems, whose tables stay in the processor's cache.
 
 
 class _Draws(NamedTuple):
-    """The limits ``t``, the draws ``e``, the logs of ``Phi(t)``, and each draw's share of the mean."""
+    """The limits, the draws, the logs of ``Phi(t)``, and each draw's share of the mean."""
 
     t: Array
     e: Array
@@ -46,7 +47,7 @@ def _draw(bounds: Array, root: Array, uniforms: Array) -> tuple[Array, _Draws]:
         log_phi[:, i] = np.log(phi)
         log_phi[:, i][is_far] = special.log_ndtr(t[:, i][is_far])
         if i < size - 1:
-            u = np.broadcast_to(uniforms[:, i], phi.shape)
+            u = uniforms[:, i]
             e[:, i] = special.ndtri(u * phi)
             e[:, i][is_far] = special.ndtri_exp(np.log(u[is_far]) + log_phi[:, i][is_far])
     logs = log_phi.sum(axis=1, keepdims=True)
@@ -56,9 +57,39 @@ def _draw(bounds: Array, root: Array, uniforms: Array) -> tuple[Array, _Draws]:
     return (top + np.log(total / shape[2])).ravel(), _Draws(t, e, log_phi, shares / total)
 
 
+def tightest_first(bounds: Array, cov: Array) -> Array:
+    """An order of the variables in which the simulator is precise (Genz and Bretz 2009, 4.1.3).
+
+    The next is always the least likely to be below its bound, with those before it at their means.
+    """
+    size, each, order = len(bounds), np.arange(bounds.shape[1]), np.empty(bounds.shape, int)
+    for i in range(size):
+        sd = np.sqrt(cov[range(size), range(size)].clip(1e-14))
+        limits = (bounds / sd).round(6)  # So that rounding breaks no tie.
+        limits[order[:i], each] = np.inf
+        k = order[i] = limits.argmin(axis=0)
+        column, t = cov[:, k, each] / sd[k, each], limits[k, each].clip(-1e4)
+        bounds = bounds + column * np.exp(log_density(t) - special.log_ndtr(t))
+        cov = cov - column[:, None] * column
+    return order
+
+
 def ghk(bounds: Array, cov: Array, order: int, uniforms: Array) -> Orthant:
     """``uniforms`` has the shape (problems or 1, variables - 1, draws)."""
-    root, size = np.linalg.cholesky(cov.T), len(bounds)
+    root = np.linalg.cholesky(cov.T)
+    uniforms = np.broadcast_to(uniforms, (len(root), *uniforms.shape[1:]))
+    step = max(AT_A_TIME * (1 if order == SECOND else 4) // uniforms.shape[2], 1)
+    parts = [
+        _by_root(bounds[:, k : k + step], root[k : k + step], order, uniforms[k : k + step])
+        for k in range(0, len(root), step)
+    ]
+    found = Orthant(*(np.concatenate(x) for x in zip(*parts, strict=True) if x[0] is not None))
+    return found if order <= BY_BOUNDS else _by_covariance(found, root)
+
+
+def _by_root(bounds: Array, root: Array, order: int, uniforms: Array) -> Orthant:
+    """The simulator, with derivatives by the bounds and the Cholesky factor."""
+    size = len(bounds)
     log, (t, e, log_phi, shares) = _draw(bounds, root, uniforms)
     if order == LOG:
         return Orthant(log)
@@ -84,7 +115,7 @@ def ghk(bounds: Array, cov: Array, order: int, uniforms: Array) -> Orthant:
         curvature = by_e * e_slope * (e * e_slope - t) - mills * (t + mills)
         second = _second_moment(_Draws(t, e, log_phi, shares), root, e_slope, by_t, curvature)
         second -= first[:, None] * first[:, :, None]
-    return _by_covariance(Orthant(log, first, second), root)
+    return Orthant(log, first, second)
 
 
 def _second_moment(

@@ -16,7 +16,7 @@ from smchoice.estimation.likelihood import HESSIAN, SCORE
 from smchoice.quasi_random import sobol
 from smchoice.rules.base import ChoiceRule, Loglike, Products
 from smchoice.rules.probit.covariance import EqualVariances
-from smchoice.rules.probit.ghk import ghk
+from smchoice.rules.probit.ghk import ghk, tightest_first
 from smchoice.rules.probit.orthant import BY_BOUNDS, FIRST, LOG, SECOND, Orthant
 from smchoice.rules.probit.plackett import plackett
 from smchoice.storage import schema
@@ -29,7 +29,7 @@ CELLS = 400_000  # In the tables of one batch of rows.
 GRID = 2**30  # Of Sobol points.
 
 
-@schema("probit integration", "n_nodes n_draws n_predicting seed anchor")
+@schema("probit integration", "n_nodes n_draws n_predicting seed anchor near")
 @dataclass(frozen=True, eq=False)
 class Integration:
     """How the probabilities are computed.
@@ -41,8 +41,10 @@ class Integration:
     n_draws, n_predicting : int
         GHK draws for a choice in the likelihood, and for a row in a prediction.
     anchor : ndarray or None
-        The columns' coefficients and the rule's parameters, roughly. GHK is far more precise with
-        the strongest rival first, and only a fixed order keeps it smooth in the parameters.
+        The columns' coefficients and the rule's parameters, roughly, if utility is linear. They
+        settle GHK's order of the rivals, which must stay fixed for it to be smooth.
+    near : ndarray or None
+        The rule's parameters, roughly, if GHK is needed. They settle the covariance's floors.
     """
 
     n_nodes: int = 24
@@ -50,6 +52,7 @@ class Integration:
     n_predicting: int = 1024
     seed: int = 0
     anchor: Array | None = None
+    near: Array | None = None
 
 
 class Contests(NamedTuple):
@@ -77,27 +80,22 @@ class ProbitRule(ChoiceRule):
         return data.remember(self.errors, self.errors.codes)
 
     def _contests(self, data: ChoiceData, rows: Array) -> Iterator[Contests]:
-        """These rows by the size of their tasks, each with its rivals, the strongest first."""
+        """These rows by the size of their tasks, with their rivals in an order that suits GHK."""
         check_set_sizes(data)
-        codes, tasks, anchor = (
-            self._codes(data),
-            segment_of(data.task_starts),
-            self.integration.anchor,
-        )
-        sizes = data.set_sizes[tasks[rows]]
+        codes, tasks = self._codes(data), segment_of(data.task_starts)
+        sizes, anchor = data.set_sizes[tasks[rows]], self.integration.anchor
         for size in np.unique(sizes[sizes > 1]):
-            own = rows[sizes == size]
-            rivals = data.task_starts[tasks[own]] + np.arange(size - 1)[:, None]
-            rivals += rivals >= own
-            keys = [codes[rivals]]
-            if anchor is not None and size > MOST_BY_QUADRATURE:
-                utility, gaps = (
-                    anchor[: len(data.x)] @ data.relative,
-                    self.errors.gaps(anchor[len(data.x) :]),
-                )
-                lead = (utility[own] - utility[rivals]) / np.sqrt(gaps[codes[own], codes[rivals]])
-                keys.append(lead.round(6))
-            yield Contests(own, np.take_along_axis(rivals, np.lexsort(keys, axis=0), axis=0))
+            for own in _batches(rows[sizes == size], size**2):
+                rivals = data.task_starts[tasks[own]] + np.arange(size - 1)[:, None]
+                rivals += rivals >= own
+                rivals = np.take_along_axis(rivals, codes[rivals].argsort(0, kind="stable"), 0)
+                if anchor is not None and size > MOST_BY_QUADRATURE:
+                    columns, params = np.split(anchor, [len(data.x)])
+                    leads = data.relative[:, None, own] - data.relative[:, rivals]
+                    cov = _covariances(self.errors.gaps(params), codes, Contests(own, rivals))
+                    order = tightest_first(np.tensordot(columns, leads, 1), cov)
+                    rivals = np.take_along_axis(rivals, order, 0)
+                yield Contests(own, rivals)
 
     def _orthants(
         self, data: ChoiceData, utility: Array, params: Array, order: int, of_choices: bool = False
@@ -106,29 +104,22 @@ class ProbitRule(ChoiceRule):
         codes, gaps, how = self._codes(data), self.errors.gaps(params), self.integration
         wanted = np.flatnonzero(data.responses) if of_choices else np.arange(data.n_rows)
         n_draws = how.n_draws if of_choices else how.n_predicting
-        # With points of its own for each choice the errors cancel, and with shared points a
-        # prediction does not depend on what else is predicted.
-        rng = np.random.default_rng([how.seed, zlib.crc32(self._codes(data)[wanted].tobytes())])
-        for rows, rivals in data.remember(
-            (self, of_choices), lambda _: list(self._contests(data, wanted))
-        ):
+        rng = np.random.default_rng([how.seed, zlib.crc32(codes[wanted].tobytes())])
+        groups = data.remember((self, of_choices), lambda _: list(self._contests(data, wanted)))
+        for rows, rivals in groups:
             size, is_simulated = len(rivals), len(rivals) >= MOST_BY_QUADRATURE
-            shifts = (
-                rng.integers(GRID, size=(len(rows), size - 1, 1))
-                if of_choices and is_simulated
-                else None
-            )
-            n_points = n_draws if is_simulated else how.n_nodes ** ((size - 1) // 2)
-            cost = n_points * size * (size if order == SECOND or not is_simulated else 2)
-            step = max(CELLS // (cost + (order >= FIRST) * size**4), 1)
-            for batch in (slice(k, k + step) for k in range(0, len(rows), step)):
+            cells = n_draws * size if is_simulated else how.n_nodes ** ((size - 1) // 2) * size**2
+            # With points of its own for each choice the errors cancel, and with shared points a
+            # prediction does not depend on what else is predicted.
+            shifts = np.zeros((len(rows), size - 1, 1), np.int64)
+            if of_choices and is_simulated:
+                shifts = rng.integers(GRID, size=shifts.shape)
+            for batch in _batches(np.arange(len(rows)), cells + (order >= FIRST) * size**4 // 4):
                 contests = Contests(rows[batch], rivals[:, batch])
                 bounds = utility[contests.rows] - utility[contests.rivals]
                 cov = _covariances(gaps, codes, contests)
                 if is_simulated:
-                    points = _points(size - 1, n_draws, how.seed) ^ (
-                        0 if shifts is None else shifts[batch]
-                    )
+                    points = _points(size - 1, n_draws, how.seed) ^ shifts[batch]
                     yield contests, ghk(bounds, cov, order, (points + 0.5) / GRID)
                 else:
                     yield contests, _by_quadrature(bounds, cov, order, how.n_nodes)
@@ -259,6 +250,11 @@ def check_set_sizes(data: ChoiceData) -> None:
         )
 
 
+def _batches(items: Array, cells: int) -> list[Array]:
+    """The items, which take so many cells each, in batches of about `CELLS`."""
+    return np.array_split(items, min(len(items) * cells // CELLS + 1, len(items)))
+
+
 def _covariances(gaps: Array, codes: Array, contests: Contests) -> Array:
     """``Cov(e_k - e_j, e_l - e_j) = (gap_jk + gap_jl - gap_kl) / 2``, or its derivatives."""
     rivals = codes[contests.rivals]
@@ -279,9 +275,8 @@ def _by_quadrature(bounds: Array, cov: Array, order: int, n_nodes: int) -> Ortha
     tail = np.flatnonzero(found.log < np.log(TAIL))
     if not len(tail):
         return found
-    # The tightest bound must come first. `inputs` says where each then belongs.
-    sd = np.sqrt(cov[range(size), range(size)][:, tail])
-    ranks, (i, j) = np.argsort(bounds[:, tail] / sd, axis=0), np.tril_indices(size)
+    # `inputs` says where each derivative belongs, once the variables are in another order.
+    ranks, (i, j) = tightest_first(bounds[:, tail], cov[..., tail]), np.tril_indices(size)
     high, low = np.maximum(ranks[i], ranks[j]), np.minimum(ranks[i], ranks[j])
     inputs = np.vstack([ranks, size + high * (high + 1) // 2 + low]).T
     uniforms = (_points(size - 1, TAIL_DRAWS, 0) + 0.5) / GRID

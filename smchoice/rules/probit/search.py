@@ -1,7 +1,7 @@
 """Maximising a probit's likelihood as precisely as its standard errors ask, and judging the end."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from smchoice.estimation.conclusion import Findings, moving
 from smchoice.estimation.constraints import Space
 from smchoice.estimation.covariance import invert, outer_products
 from smchoice.estimation.likelihood import SCORE, Evaluation, Likelihood
-from smchoice.estimation.optimiser import NEAR_ENOUGH, Optimum, Search
+from smchoice.estimation.optimiser import Optimum, Search
 from smchoice.rules.probit.covariance import EqualVariances
 from smchoice.rules.probit.rule import Integration
 
@@ -22,6 +22,9 @@ FIRST_DRAWS, MOST_DRAWS = 64, 16_384
 # in the log-likelihood, where it may grow with the root of the parameters and of the tasks.
 ESTIMATE_TOLERANCE, LOGLIKE_TOLERANCE = 0.035, 0.125
 FEW_PARAMETERS, FEW_TASKS = 20, 2000
+TROUBLING_ERROR = 0.1
+# How near the maximum a search with draws ends, in standard errors: the first, and the others.
+PILOT_TOLERANCE, FINAL_TOLERANCE = 0.3, 0.02
 RATE = 0.75  # The error falls as about this power of the draws.
 RUNAWAY_SE = 30  # In natural units. Nothing bounds a parameter with such a standard error.
 SIMPLER = "Use covariance='diagonal' or 'equal', or fix parameters with fit_constrained."
@@ -56,9 +59,9 @@ class Maximum(NamedTuple):
     error: IntegrationError
 
 
-def covariance_bounds(errors: EqualVariances, n_utility: int) -> Bounds:
+def covariance_bounds(errors: EqualVariances, n_utility: int, how: Integration) -> Bounds:
     """The floors and then the ceilings, on all of a model's parameters."""
-    floors, ceilings = errors.floors(), errors.ceilings()
+    floors, ceilings = errors.floors(how.near), errors.ceilings()
     matrix = np.pad(np.vstack([floors.matrix, ceilings.matrix]), [(0, 0), (n_utility, 0)])
     lowest = np.append(floors.lowest, ceilings.lowest)
     return Bounds(matrix, lowest, floors.meanings + ceilings.meanings)
@@ -77,50 +80,72 @@ def check_covariance_identified(at: Evaluation, names: list[str], space: Space) 
         )
 
 
-def error_at(
-    likelihood: Callable[[Integration], Likelihood],
-    optimum: Optimum,
-    how: Integration,
-    bounds: Bounds,
-    space: Space,
-) -> Maximum:
-    """The optimum with its error, judged by other draws and more nodes."""
-    other = likelihood(replace(how, seed=how.seed + 1, n_nodes=how.n_nodes + 8))
-    face = bounds.holding(bounds.reached(optimum.params, space), space)
-    error = IntegrationError.of(optimum.evaluation, other(optimum.params, SCORE), face)
-    return Maximum(optimum, how, error)
+@dataclass(frozen=True)
+class Problem:
+    """A probit's likelihood under any integration, and what the user asked of its fit."""
 
+    likelihood: Callable[[Integration], Likelihood]
+    errors: EqualVariances
+    n_utility: int
+    search: Search
 
-def with_enough_draws(
-    likelihood: Callable[[Integration], Likelihood],
-    start: Array,
-    search: Search,
-    bounds: Bounds,
-    how: Integration,
-    n_draws: int | None,
-) -> Maximum:
-    """Climb with few draws, and from there with ``n_draws``, or as many as the error asks."""
-    space, n_steps = search.space, 0
-    how = replace(how, n_draws=min(FIRST_DRAWS, n_draws or FIRST_DRAWS))
-    while True:
-        how = replace(how, anchor=None if how.anchor is None else start)
-        optimum = maximise_within(likelihood(how), start, search, bounds, NEAR_ENOUGH)
-        start, n_steps = optimum.params, n_steps + optimum.iterations
-        found = error_at(likelihood, optimum._replace(iterations=n_steps), how, bounds, space)
-        needed = n_draws or _draws_needed(found, space)
-        if needed <= how.n_draws or optimum.iterations == search.maxiter:
-            return found
-        how = replace(how, n_draws=needed)
+    def bounds(self, how: Integration) -> Bounds:
+        return covariance_bounds(self.errors, self.n_utility, how)
 
+    def climb(self, start: Array, how: Integration, tolerance: float = 1e-7) -> Optimum:
+        """The nearby maximum."""
+        return maximise_within(
+            self.likelihood(how), start, self.search, self.bounds(how), tolerance
+        )
 
-def _draws_needed(found: Maximum, space: Space) -> int:
-    n_tasks = np.sum(found.optimum.evaluation.weights**2)
-    slack = np.sqrt(max(1, space.n_free / FEW_PARAMETERS) * max(1, n_tasks / FEW_TASKS))
-    excess = max(
-        found.error.share / ESTIMATE_TOLERANCE, found.error.loglike / LOGLIKE_TOLERANCE / slack
-    )
-    doublings = int(np.clip(np.ceil(np.log2(max(excess, 1)) / RATE), 0, 4))
-    return min(found.integration.n_draws * 2**doublings, MOST_DRAWS)
+    def judged(self, optimum: Optimum, how: Integration) -> Maximum:
+        """The optimum with its error, from other draws and more nodes."""
+        other = self.likelihood(replace(how, seed=how.seed + 1, n_nodes=how.n_nodes + 8))
+        bounds, space, params = self.bounds(how), self.search.space, optimum.params
+        face = bounds.holding(bounds.reached(params, space), space)
+        return Maximum(
+            optimum, how, IntegrationError.of(optimum.evaluation, other(params, SCORE), face)
+        )
+
+    def by_quadrature(self, start: Array, others: list[Array], how: Integration) -> Maximum:
+        """The likelihood is not concave, so try the other starts if the first ends badly."""
+        best = self.climb(start, how)
+        is_usual = best.converged and not len(
+            self.bounds(how).reached(best.params, self.search.space)
+        )
+        for other in [] if is_usual else others:
+            optimum = self.climb(other, how)
+            if optimum.evaluation.loglike > best.evaluation.loglike + 1e-6:
+                best = optimum
+        return self.judged(best, how)
+
+    def by_simulation(self, start: Array, how: Integration, n_draws: int | None) -> Maximum:
+        """Climb with few draws, and from there with ``n_draws``, or as many as the error asks."""
+        size, n_steps = self.n_utility, 0
+        how, tolerance = (
+            replace(how, n_draws=min(FIRST_DRAWS, n_draws or FIRST_DRAWS)),
+            PILOT_TOLERANCE,
+        )
+        while True:
+            near = self.search.space.nearest(start)[size:]
+            how = replace(how, near=near, anchor=None if how.anchor is None else start)
+            optimum = self.climb(start, how, tolerance)
+            start, n_steps = optimum.params, n_steps + optimum.iterations
+            found = self.judged(optimum._replace(iterations=n_steps), how)
+            needed = n_draws or self._draws_needed(found)
+            if tolerance == FINAL_TOLERANCE and (needed <= how.n_draws or not optimum.converged):
+                return found
+            how, tolerance = replace(how, n_draws=needed), FINAL_TOLERANCE
+
+    def _draws_needed(self, found: Maximum) -> int:
+        (optimum, how, error), space = found, self.search.space
+        n_tasks = np.sum(optimum.evaluation.weights**2)
+        slack = np.sqrt(max(1, space.n_free / FEW_PARAMETERS) * max(1, n_tasks / FEW_TASKS))
+        # Near a singular covariance the factor can swing with little effect on anything.
+        is_singular = len(self.bounds(how).reached(optimum.params, space)) > 0
+        tolerance = TROUBLING_ERROR if is_singular else ESTIMATE_TOLERANCE
+        excess = max(error.share / tolerance, error.loglike / LOGLIKE_TOLERANCE / slack, 1)
+        return min(how.n_draws * 2 ** int(min(np.ceil(np.log2(excess) / RATE), 3)), MOST_DRAWS)
 
 
 def examine(
@@ -159,7 +184,7 @@ def examine(
                 f"level along {a_few(np.array(names)[moving(loose, space.scales)], 12)}, so their "
                 f"standard errors are NaN. {SIMPLER}",
             )
-    if converged and error.share > 0.1:
+    if converged and error.share > TROUBLING_ERROR:
         findings.problems.append(
             f"The integration error is {error.share:.2f} standard errors. With more than six "
             "alternatives a larger n_draws lowers it, and so does a simpler covariance."
