@@ -4,38 +4,52 @@ A leapfrog step of angle ``a`` kicks by ``tan(a / 2)`` and drifts by ``sin(a)``,
 and ``a``. That is exact for a normal whose precision is the mass matrix, so a step can be long.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import cho_solve
 
 from smchoice.arrays import Array
 
 MAX_BOUNCES = 8
-DIVERGENCE = 1000.0  # A path whose energy rises by this much is abandoned.
+DIVERGENCE = 1e8  # A path on which the kinetic energy grows to this is abandoned.
 
 
-class Point(NamedTuple):
-    """A row for each chain. ``height`` is the log density; ``extra`` travels with the point."""
+class Leap(NamedTuple):
+    """A drift of the position, and then a kick of the momentum by the gradient there."""
 
-    position: Array
-    height: Array
-    gradient: Array
-    extra: Array
+    drift: Array | float
+    kick: Array | float
+    is_first: bool = False
+    is_last: bool = False
+
+
+def leaps(half_kicks: Array, n_steps: int) -> Iterator[Leap]:
+    """A path of the leapfrog integrator. The first leap only kicks."""
+    drift = 2 * half_kicks / (1 + half_kicks * half_kicks)
+    yield Leap(0 * drift, half_kicks, is_first=True)
+    for _ in range(n_steps - 1):
+        yield Leap(drift, 2 * half_kicks)
+    yield Leap(drift, half_kicks, is_last=True)
+
+
+def metropolis(gain: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """The probability of accepting each gain in the log density, and whether it is accepted."""
+    acceptance = np.nan_to_num(np.exp(np.minimum(gain, 0)))
+    return acceptance, rng.random(gain.shape) < acceptance
 
 
 class Leapfrog(NamedTuple):
-    """How long paths are, as angles: after pi / 2 a normal has forgotten its start."""
+    """Limits on paths. Their lengths are angles: after pi / 2 a normal has forgotten its start."""
 
-    shortest: float
-    longest: float
     most_steps: int
     acceptance: float
 
-    def path(self, largest_step: Array) -> tuple[Array, Array]:
-        """The half kick and the number of leapfrog steps, for steps of at most this angle."""
-        n_steps = np.minimum(np.ceil(self.shortest / largest_step), self.most_steps)
-        return np.tan(np.minimum(largest_step, self.longest / n_steps) / 2), n_steps.astype(int)
+    def path(self, largest_step: Array, length: float) -> tuple[Array, int]:
+        """The half kicks for steps of at most these angles, and one number of steps for all."""
+        n_steps = int(np.ceil(np.minimum(length / largest_step, self.most_steps).mean()))
+        return np.tan(np.minimum(largest_step, 1.2 * length / n_steps) / 2), n_steps
 
     def tuned(self, largest_step: Array, acceptance: Array, gain: float) -> Array:
         """The step's angle, nudged towards the acceptance that is wanted."""
@@ -49,59 +63,63 @@ def jitter(rng: np.random.Generator, n_chains: int) -> Array:
     return (0.8 + 0.4 * spread) * np.minimum(1, 0.02 + 10 * luck)
 
 
-def _drift(position: Array, momentum: Array, time: Array, root: Array, positive: Array) -> Array:
-    """Move in place, bouncing where a positive coordinate meets zero. Says who did not finish."""
-    chains = np.arange(len(time))
+class Mass:
+    """A mass matrix, factored whatever its units and however nearly singular it is."""
+
+    def __init__(self, matrix: Array):
+        unit, identity = np.sqrt(np.diag(matrix)), np.eye(len(matrix))
+        root = np.linalg.cholesky(matrix / np.outer(unit, unit) + 1e-10 * identity)
+        self.root = unit[:, None] * root
+        self.inverse = cho_solve((root, True), identity) / np.outer(unit, unit)
+
+
+def _drift(
+    position: Array, momentum: Array, time: Array, inverse_mass: Array, positive: Array
+) -> Array:
+    """Move in place, bouncing where a positive coordinate meets zero. Says who got lost."""
+    chains, velocity = np.arange(len(time)), momentum @ inverse_mass
+    is_diverging = ~((momentum * velocity).sum(axis=1) < DIVERGENCE)
     for _ in range(MAX_BOUNCES):
-        velocity = momentum @ root.T
         waits = position[:, positive] / np.maximum(-velocity[:, positive], 0)
-        wall = waits.argmin(axis=1)
-        flight = np.minimum(waits[chains, wall], time)
+        first = waits.argmin(axis=1)
+        flight = np.minimum(waits[chains, first], time)
         position += flight[:, None] * velocity
         time = time - flight
-        bounces = time > 0
-        if not bounces.any():
+        if not (time > 0).any():
             break
         position[:, positive] = abs(position[:, positive]) + 1e-300  # Rounding may overshoot.
-        normal = root[positive[wall[bounces]]]
-        normal /= np.linalg.norm(normal, axis=1, keepdims=True)
-        momentum[bounces] -= 2 * normal * (normal * momentum[bounces]).sum(axis=1, keepdims=True)
-    return time != 0
+        who, wall = chains[time > 0], positive[first[time > 0]]
+        impulse = -2 * velocity[who, wall] / inverse_mass[wall, wall]
+        momentum[who, wall] += impulse
+        velocity[who] += impulse[:, None] * inverse_mass[wall]
+    return is_diverging | (time != 0)
 
 
 def hamiltonian_move(
-    evaluate: Callable[[Array], Point],
-    start: Point,
-    root: Array,
-    steps: Array,
-    n_steps: int,
+    evaluate: Callable[[Array, Leap], tuple[Array, Array]],
+    start: Array,
+    mass: Mass,
+    path: Iterator[Leap],
     positive: Array,
-    is_allowed: Callable[[Array], Array],
     rng: np.random.Generator,
-) -> tuple[Point, Array]:
-    """The next point of each chain, and the probability with which its proposal was accepted.
+) -> tuple[Array, Array, Array]:
+    """Each chain's next position, the probability of accepting its proposal, and whether it did.
 
-    ``root @ root.T`` is the inverse of the mass matrix, and ``steps`` each chain's half kick.
+    ``evaluate`` gives the log density and its gradient. It may move further coordinates of its own
+    by the same leap, and then subtracts their kinetic energy at the path's two ends.
     """
-    momentum = rng.standard_normal(start.position.shape)
-    level = start.height - 0.5 * (momentum * momentum).sum(axis=1)
-    point, half, is_lost = start, steps[:, None], np.zeros(len(steps), bool)
-    drift = 2 * steps / (1 + steps * steps)
+    noise = rng.standard_normal(start.shape)
+    position, momentum, is_lost = start.copy(), noise @ mass.root.T, np.zeros(len(start), bool)
     with np.errstate(all="ignore"):
-        for _ in range(n_steps):
-            momentum += half * (point.gradient @ root)
-            position = point.position.copy()
-            is_lost |= _drift(position, momentum, np.where(is_lost, 0, drift), root, positive)
-            is_lost |= ~(abs(momentum).max(axis=1) < DIVERGENCE**2)
+        for leap in path:
+            is_lost |= _drift(position, momentum, leap.drift * ~is_lost, mass.inverse, positive)
             # The kernels compute chains side by side, so even a lost one must stay finite.
-            position[is_lost], momentum[is_lost] = start.position[is_lost], 0
-            point = evaluate(position)
-            momentum += half * (point.gradient @ root)
-            gain = point.height - 0.5 * (momentum * momentum).sum(axis=1) - level
-            is_lost |= ~(gain > -DIVERGENCE)
-    gain[is_lost | ~is_allowed(point.position)] = -np.inf
-    acceptance = np.exp(np.minimum(gain, 0))
-    is_refused = rng.random(len(steps)) >= acceptance
-    for new, old in zip(point, start, strict=True):
-        new[is_refused] = old[is_refused]
-    return point, acceptance
+            position[is_lost], momentum[is_lost] = start[is_lost], 0
+            drift, kick = leap.drift * ~is_lost, leap.kick * ~is_lost
+            height, gradient = evaluate(position, leap._replace(drift=drift, kick=kick))
+            if leap.is_first:
+                level = height - 0.5 * (noise * noise).sum(axis=1)
+            momentum += kick[:, None] * gradient
+        gain = height - 0.5 * (momentum @ mass.inverse * momentum).sum(axis=1) - level
+    acceptance, is_accepted = metropolis(np.where(is_lost, -np.inf, gain), rng)
+    return np.where(is_accepted[:, None], position, start), acceptance, is_accepted

@@ -20,7 +20,6 @@ from smchoice.errors import (
     warn,
 )
 from smchoice.kernels.lanes import LANES
-from smchoice.kernels.person import blocks_of
 from smchoice.models.base import ChoiceModel
 from smchoice.parallel import threads
 from smchoice.report.traces import traces
@@ -32,19 +31,19 @@ from smchoice.tastes.bayes.chains import (
     RHAT_BELOW,
     Posterior,
     run_chains,
-    scattered_starts,
 )
 from smchoice.tastes.bayes.inverse_wishart import InverseWishart
 from smchoice.tastes.bayes.parameters import PopulationParameters
 from smchoice.tastes.bayes.population import ESTIMATE_DRAWS, PosteriorPopulation
 from smchoice.tastes.bayes.prior import Prior
 from smchoice.tastes.bayes.sampler import Sampler
+from smchoice.tastes.bayes.starts import pilot_fit, scattered_starts
 from smchoice.tastes.common import CommonLikelihood
 from smchoice.tastes.continuous.description import describe
 from smchoice.tastes.continuous.parameters import Mixing
 
 KINDS = ("normal", "lognormal", "neg_lognormal")
-MAX_CHAINS, MAX_DRAWS, MAX_BLOCKS = 1024, 1_000_000, 64
+MAX_CHAINS, MAX_DRAWS, MOST_TRACES = 1024, 1_000_000, 12
 
 
 class HierarchicalResults(PopulationResults):
@@ -67,8 +66,8 @@ class HierarchicalResults(PopulationResults):
         The number of chains, and the draws that each kept and discarded.
     """
 
-    def __init__(self, model: Any, posterior: Posterior):
-        self.model, self._posterior = model, posterior
+    def __init__(self, model: Any, posterior: Posterior, data_problems: Sequence[str] = ()):
+        self.model, self._posterior, self._data_problems = model, posterior, list(data_problems)
         self._names = pd.Index(model.exog_names)
         self._draws = model.layout.means_and_sds(posterior.draws)
         self.nobs, self.n_persons = model.nobs, model.sample.n_persons
@@ -76,7 +75,7 @@ class HierarchicalResults(PopulationResults):
         self.n_warmup, self.converged = posterior.n_warmup, bool(posterior.has_mixed.all())
 
     def _state(self) -> dict[str, Any]:
-        return {"posterior": self._posterior}
+        return {"posterior": self._posterior, "data_problems": self._data_problems}
 
     def remove_data(self) -> None:
         """Drop the estimation sample and the persons' draws. The population's draws remain."""
@@ -168,12 +167,14 @@ class HierarchicalResults(PopulationResults):
         return arviz.from_dict({"posterior": posterior})
 
     def plot_trace(self, names: str | Sequence[str] | None = None, *, ax: Any = None) -> Any:
-        """Draw the chains. Those that have mixed overlap in a band with no trend.
+        """Draw the chains, with the one that differs most from the rest in colour.
+
+        Those that have mixed overlap in a band with no trend.
 
         Parameters
         ----------
         names : str or list of str, optional
-            The parameters to show; the default is all.
+            The parameters to show; the default is all, or the 12 with the largest R-hat.
         ax : Axes or array of Axes, optional
             One for each of them.
 
@@ -181,17 +182,18 @@ class HierarchicalResults(PopulationResults):
         -------
         Figure
         """
-        shown = as_list("names=", self._names if names is None else names)
+        slowest = self._names[np.sort(np.argsort(-self._posterior.rhat)[:MOST_TRACES])]
+        shown = as_list("names=", slowest if names is None else names)
         for name in shown or [None]:
             check_option("parameter", name, self._names)
         positions = self._names.get_indexer(shown)
         return traces(self._draws[..., positions], shown, self._posterior.rhat[positions], ax)
 
     def problems(self) -> list[str]:
-        """What is wrong with the chains; ``fit`` warns of the same."""
+        """What is wrong with the data or the chains; ``fit`` warns of the same."""
         if self.converged:
-            return []
-        return [
+            return list(self._data_problems)
+        return self._data_problems + [
             f"The chains have not mixed for {a_few(self._names[~self._posterior.has_mixed])}: the "
             f"largest R-hat is {self.rhat.max():.3f} (it should be under {RHAT_BELOW}) and the "
             f"smallest effective sample size {self.ess.min():.0f} (over {ESS_ABOVE}) after "
@@ -216,7 +218,7 @@ class HierarchicalResults(PopulationResults):
         return [
             ("Method", "MCMC"),
             *self.model.sample.facts(),
-            ("Prior", "half-t" if self.model.prior is None else "inverse Wishart"),
+            ("Prior", "default" if self.model.prior is None else "inverse Wishart"),
             ("Chains", str(self.chains)),
             ("Draws a Chain", f"{self.n_samples:,}"),
             ("Warm-up", f"{self.n_warmup:,}"),
@@ -253,8 +255,9 @@ class HierarchicalLogit(ChoiceModel):
     correlated : bool or list
         False for independent coefficients, or those of the random ones that are correlated.
     prior : InverseWishart, optional
-        The default is free of the variables' units: wide normals for the means, half-t standard
-        deviations, and correlations drawn gently towards zero.
+        The default is free of the variables' units, base levels and coding. It treats an
+        attribute's levels alike, learns how much each attribute varies over persons, and draws
+        correlations gently towards zero.
 
     Examples
     --------
@@ -309,9 +312,10 @@ class HierarchicalLogit(ChoiceModel):
         ----------
         n_samples : int, optional
             Draws a chain, after the warm-up. The default goes on until R-hat is under 1.01 and
-            the effective sample size over 400 for every mean and sd, up to 10,000.
+            the effective sample size over 400 for every mean and sd, up to 10,000, or
+            fewer where each is costly.
         n_warmup : int, optional
-            Draws a chain that tune the sampler and are discarded. The default is 150, and more
+            Draws a chain that tune the sampler and are discarded. The default is 80, and more
             if the chains then still disagree.
         chains : int
             The default number of chains is computed side by side, so fewer take no less time.
@@ -325,7 +329,7 @@ class HierarchicalLogit(ChoiceModel):
         Warns
         -----
         EstimationWarning
-            If the chains have not mixed.
+            If the chains have not mixed, or if the data are separated and ``prior`` was given.
         """
         chains = check_count("chains", chains, 1, MAX_CHAINS)
         if n_samples is not None:
@@ -342,21 +346,15 @@ class HierarchicalLogit(ChoiceModel):
                 data.take_persons(np.repeat(np.arange(len(counts)), counts)), counts=None
             )
         with threads(n_jobs):
-            panel, common = (
-                self.specification.panel(data),
-                CommonLikelihood(self.specification, data),
-            )
-            blocks = np.array_split(
-                np.arange(data.n_persons), min(len(blocks_of(panel, 0)), MAX_BLOCKS)
-            )
-            starts = scattered_starts(self.layout, common, n_groups * LANES, rng).reshape(
-                n_groups, LANES, -1
-            )
-            prior = Prior.of(self.prior, self.layout, common.linearised)
-            samplers = [Sampler(panel, blocks, prior, start, rng) for start in starts]
+            specification, layout = self.specification, self.layout
+            panel = specification.panel(data)
+            pilot = pilot_fit(CommonLikelihood(specification, data), self.prior is not None)
+            starts = np.split(scattered_starts(layout, pilot, n_groups * LANES, rng), n_groups)
+            prior = Prior.of(self.prior, layout, specification, data, pilot.coefficients)
+            samplers = [Sampler(panel, data.person_traits, prior, start, rng) for start in starts]
             first_copies = (np.cumsum(counts) - counts)[counts > 0]
             posterior = run_chains(samplers, chains, first_copies, n_samples, n_warmup, bool(disp))
-        results = self.results_class(self, posterior)
+        results = self.results_class(self, posterior, pilot.problems)
         for problem in results.problems():
             warn(problem)
         return results

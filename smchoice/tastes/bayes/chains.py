@@ -6,18 +6,17 @@ from typing import Any
 import numpy as np
 
 from smchoice.arrays import Array
-from smchoice.estimation.constraints import Space
-from smchoice.parallel import in_threads, progress
+from smchoice.parallel import QUIET_SECONDS, in_threads, progress
 from smchoice.storage import schema
 from smchoice.tastes.bayes.parameters import PopulationParameters
 from smchoice.tastes.bayes.sampler import Sampler
-from smchoice.tastes.common import CommonLikelihood
 
 RHAT_BELOW, ESS_ABOVE = 1.01, 400
-WARM_UP, FIRST_LOOK, MOST_SAMPLES = 150, 200, 10_000
+WARM_UP, FIRST_LOOK = 80, 200
+MOST_SAMPLES, MOST_LEAPS = 10_000, 100_000  # Where chains that do not mix are given up.
 MAX_CELLS = 250_000_000  # In any one table of draws.
 # An R-hat above this at the first look means that the warm-up was too short.
-STILL_WARMING, LONGEST_WARM_UP = 1.1, 1_000
+STILL_WARMING, LONGEST_WARM_UP = 1.1, 500
 # Draws kept of each person: as many as fit in the cells, within these limits.
 MOST_KEPT, FEWEST_KEPT, KEPT_CELLS = 2048, 256, 50_000_000
 
@@ -75,7 +74,8 @@ class _Record:
         self.room = max(np.clip(room, FEWEST_KEPT, MOST_KEPT) // n_chains, 2)
         self.params: list[Array] = []
         self.persons: list[Array] = []
-        self.thinning = 1
+        self.reported: list[Array] = []
+        self.thinning, self.last_look = 1, 8
 
     def extend(self, n_samples: int, bar: Any) -> None:
         """Sweep until each chain has this many draws."""
@@ -84,18 +84,34 @@ class _Record:
             for sampler in self.samplers:
                 sampler.sweep()
             self.params.append(np.concatenate([s.params for s in self.samplers])[: self.n_chains])
+            self.reported.append(self.layout.means_and_sds(self.params[-1]))
             if draw % self.thinning == 0 and len(self.persons) == self.room:
                 self.persons, self.thinning = self.persons[::2], 2 * self.thinning
             if draw % self.thinning == 0:
-                z = [np.concatenate([b.z for b in s.blocks])[self.shown] for s in self.samplers]
-                values = self.layout.random_coefficients(
-                    self.params[-1], np.dstack(z)[..., : self.n_chains]
-                )
-                self.persons.append(values.astype(np.float32))
+                values = np.dstack([s.coefficients()[self.shown] for s in self.samplers])
+                self.persons.append(values[..., : self.n_chains].astype(np.float32))
             bar.update()
+            is_shown = not bar.disable and bar.format_dict["elapsed"] > QUIET_SECONDS
+            if is_shown and draw > 1.5 * self.last_look:
+                self.diagnostics(bar)
 
-    def diagnostics(self) -> tuple[Array, Array]:
-        return diagnose(self.layout.means_and_sds(np.stack(self.params, axis=1)))
+    def diagnostics(self, bar: Any) -> tuple[Array, Array]:
+        """R-hat and the effective sample size so far. The bar shows the worst of each."""
+        (rhat, ess), self.last_look = diagnose(np.stack(self.reported, axis=1)), len(self.params)
+        bar.set_postfix_str(
+            f"R-hat {rhat.max():.3f} (needs < {RHAT_BELOW}), "
+            f"ESS {ess.min():.0f} (needs > {ESS_ABOVE})",
+            refresh=False,
+        )
+        return rhat, ess
+
+    def draws(self) -> Array:
+        """The parameters' draws as one array. The list is emptied, as both may be large."""
+        draws = np.empty((self.n_chains, len(self.params), self.params[0].shape[1]))
+        while self.params:
+            last = self.params.pop()
+            draws[:, len(self.params)] = last
+        return draws
 
 
 def run_chains(
@@ -115,41 +131,26 @@ def run_chains(
     with progress("Sampling", disp=disp, unit="draw") as bar:
         while True:
             bar.total = bar.n + length + first_look
+            bar.set_postfix_str("warming up", refresh=False)
             for _ in zip(*(sampler.warm_up(length) for sampler in samplers), strict=True):
                 bar.update()
             warmed, record = warmed + length, _Record(samplers, n_chains, shown)
             record.extend(first_look, bar)
-            rhat, ess = record.diagnostics()
+            rhat, ess = record.diagnostics(bar)
             is_free = n_warmup is None and n_samples is None and length < LONGEST_WARM_UP
             if not (is_free and rhat.max() > STILL_WARMING):
                 break
             warmed, length = warmed + first_look, 3 * length
-        most = min(MOST_SAMPLES, MAX_CELLS // record.params[0].size)
+        most = min(
+            MOST_SAMPLES, MOST_LEAPS // samplers[0].n_steps, MAX_CELLS // record.params[0].size
+        )
         while n_samples is None and (done := len(record.params)) < most:
             # R-hat's excess over one falls in step with the number of draws.
             shortfall = max((rhat.max() - 1) / (RHAT_BELOW - 1), ESS_ABOVE / ess.min())
             if shortfall < 1:
                 break
-            bar.set_postfix_str(f"R-hat {rhat.max():.3f}, ESS {ess.min():.0f}", refresh=False)
-            growth = np.clip(np.nan_to_num(1.1 * shortfall, nan=3), 1.2, 3)
+            growth = np.clip(np.nan_to_num(shortfall, nan=2), 1.1, 2)
             record.extend(min(int(growth * done), most), bar)
-            rhat, ess = record.diagnostics()
-    draws, persons = np.stack(record.params, axis=1), np.dstack(record.persons)
+            rhat, ess = record.diagnostics(bar)
+    draws, persons = record.draws(), np.dstack(record.persons)
     return Posterior(draws, persons, record.thinning, warmed, rhat, ess)
-
-
-def scattered_starts(
-    layout: PopulationParameters, common: CommonLikelihood, n_chains: int, rng: np.random.Generator
-) -> Array:
-    """Starting values scattered around the conditional logit's, so that R-hat can tell."""
-    scales, free = common.scales, Space.free(common.scales).constraints
-    optimum = common.under(free)
-    cov = common.covariance(optimum, free)
-    starts = np.tile(
-        layout.mixing.start(optimum.params, np.sqrt(np.diag(cov)), scales), (n_chains, 1)
-    )
-    scatter = 3 * np.linalg.cholesky(cov * np.outer(scales, scales)) / scales[:, None]
-    noise = rng.standard_normal((n_chains, layout.size))
-    starts[:, : layout.size] += np.where(layout.signs, 0.2 * noise, noise @ scatter.T)
-    starts[:, layout.diagonal] *= 2 ** rng.uniform(-1, 1, (n_chains, len(layout.random)))
-    return starts

@@ -1,8 +1,7 @@
-"""One pass of the hierarchical logit's sampler over some persons. Each lane is a chain.
+"""One leapfrog step of some persons' tastes. Each lane is a chain.
 
-A person's underlying values are ``v = mean + loadings @ z``. The means and loadings come as
-``params``, a row of lanes each; ``entries`` holds each one's row and column in
-``[loadings, mean]``, which multiplies ``t = (z, 1)``.
+A person's underlying values are ``table @ t``, where ``t`` is the standard normals ``z`` and then
+the traits. Arrays hold a row of lanes for each entry, person after person.
 """
 
 from typing import NamedTuple
@@ -11,267 +10,125 @@ import numpy as np
 
 from smchoice.arrays import Array
 from smchoice.kernels.compile import helper, kernel
-from smchoice.kernels.lanes import LANES, Lanes, exp, fill, if_positive, load, minimum, store, total
-from smchoice.kernels.logit import aligned
-from smchoice.kernels.person import (
-    GAUSS_NEWTON,
-    Panel,
-    Person,
-    load_person,
-    person_workspace,
-)
-from smchoice.tastes.continuous.kernels.transform import Draws, Mixture, draws_workspace, loglike_at
+from smchoice.kernels.lanes import LANES, add_to, clear, fill, load, store, total
+from smchoice.kernels.person import GAUSS_NEWTON, Panel, Person, load_person
+from smchoice.tastes.continuous.kernels.transform import Draws, Mixture, loglike_at
 
-# As plain integers, each would make numba compile the logit formula anew.
-_SLOPE, _CURVATURE = np.int64(1), np.int64(GAUSS_NEWTON)
-
-
-class Laplace(NamedTuple):
-    """A normal approximation to each person's conditional distribution, made during warm-up.
-
-    It only steers proposals, so a poor one costs time and not accuracy.
-
-    Attributes
-    ----------
-    t, score : ndarray
-        The averages of ``(z, 1)`` and of the log-likelihood's slope by ``v``.
-    root : ndarray, shape (persons, random, random)
-        A root of the covariance of ``z``.
-    pull : ndarray, shape (persons, random, coefficients)
-        How the slope by ``z`` falls as ``v`` rises.
-    """
-
-    t: Array
-    score: Array
-    root: Array
-    pull: Array
-
-
-class Moves(NamedTuple):
-    """What the persons' own Hamiltonian moves need, and their mean ``acceptance``.
-
-    ``restandardise`` is laid out like the parameters, and gives the new ``z`` from the old, in
-    the rows ``random``. ``noise`` holds each person's momenta, then a row of exponentials.
-    """
-
-    random: Array
-    restandardise: Array
-    noise: Array
-    jitter: Array
-    step: Array
-    n_steps: Array
-    acceptance: Array
-
-
-class Totals(NamedTuple):
-    """Sums over persons: ``loglike - z'z / 2``, its gradient, and the lower half of ``t t'``."""
-
-    height: Array
-    gradient: Array
-    moments: Array
+# The tables outgrow the processor's first cache, so each pass over them serves several persons.
+BATCH = 8
 
 
 class Workspace(NamedTuple):
-    """Workspace for one person. ``links`` is a mixture that turns ``draws.z`` into coefficients."""
+    """``links`` turns ``draws.z`` into coefficients. ``values`` and ``slopes`` hold a batch."""
 
     links: Mixture
-    person: Person
     draws: Draws
-    t: Array
-    slope: Array
-    momentum: Array
-    spare: Array
+    person: Person
     values: Array
-    kept_score: Array
+    slopes: Array
 
 
-def sweep_workspace(panel: Panel, persons: Array, links: Mixture, n_random: int) -> Workspace:
-    """Workspace for the largest of these persons."""
-    heights = [n_random + 1] * 4 + [len(links.mean)] * 2
-    work = Workspace(
-        links, person_workspace(panel, persons), draws_workspace(links), *map(aligned, heights)
-    )
-    work.t[-1] = 1
-    return work
+class Step(NamedTuple):
+    """Each person's ``t`` and ``momentum``, ``inverse_mass``, and how far to drift and to kick."""
+
+    t: Array
+    momentum: Array
+    inverse_mass: Array
+    drift: Array
+    kick: Array
 
 
-@helper
-def _values(entries: Array, params: Array, t: Array, v: Array) -> None:
-    """Write ``[loadings, mean] @ t`` to ``v``."""
-    for k in range(len(v)):  # The means come first.
-        store(v, k, load(params, k))
-    for p in range(len(v), len(entries)):
-        k, j = entries[p, 0], entries[p, 1]
-        store(v, k, load(v, k) + load(params, p) * load(t, j))
+class Found(NamedTuple):
+    """What a step finds at its end. Those of the last three that have no rows are skipped.
 
-
-@helper
-def _times(matrix: Array, is_transposed: bool, vector: Array, product: Array) -> None:
-    """Write ``matrix @ vector``, or ``matrix.T @ vector``, to ``product``."""
-    for a in range(matrix.shape[1] if is_transposed else matrix.shape[0]):
-        entry = fill(0.0)
-        for b in range(matrix.shape[0] if is_transposed else matrix.shape[1]):
-            entry += (matrix[b, a] if is_transposed else matrix[a, b]) * load(vector, b)
-        store(product, a, entry)
-
-
-@helper
-def _height(entries: Array, params: Array, work: Workspace, n_tasks: int, order: int) -> Lanes:
-    """``loglike - z'z / 2`` at ``work.t``. Its slope by ``z`` goes to ``work.slope``."""
-    t, slope, score = work.t, work.slope, work.person.score
-    _values(entries, params, t, work.draws.z)
-    height = loglike_at(work.links, work.draws, work.person, n_tasks, order)
-    for j in range(len(t) - 1):
-        height -= 0.5 * load(t, j) * load(t, j)
-        store(slope, j, 0.0 - load(t, j))
-    for p in range(len(score), len(entries)):
-        k, j = entries[p, 0], entries[p, 1]
-        store(slope, j, load(slope, j) + load(params, p) * load(score, k))
-    return height
-
-
-@helper
-def _follow(
-    entries: Array, change: Array, laplace: Laplace, i: int, z: Array, work: Workspace
-) -> None:
-    """Set ``work.t`` to ``z``, shifted as its conditional mean shifts with the parameters.
-
-    The shift is ``cov(z) @ (change' score - pull @ change @ t)``. It does not depend on ``z``,
-    so it has no Jacobian.
+    Attributes
+    ----------
+    heights : ndarray
+        Each person's ``loglike - z'z / 2``.
+    gradient : ndarray
+        That of their sum, by the table.
+    scores, curvatures : ndarray
+        Each person's slope by the underlying values, and minus the Gauss-Newton Hessian, which
+        is averaged over the chains.
     """
-    t, spare, root = work.t, work.spare, laplace.root[i]
-    for j in range(len(z)):
-        store(t, j, fill(laplace.t[i, j]))
-    _values(entries, change, t, work.values)
-    _times(laplace.pull[i], False, work.values, spare)
-    for p in range(len(work.values), len(entries)):
-        k, j = entries[p, 0], entries[p, 1]
-        store(spare, j, load(spare, j) - load(change, p) * laplace.score[i, k])
-    _times(root, True, spare, work.slope)
-    _times(root, False, work.slope, spare)
-    for j in range(len(z)):
-        store(t, j, load(z, j) - load(spare, j))
+
+    heights: Array
+    gradient: Array
+    scores: Array
+    curvatures: Array
 
 
 @helper
-def _add_totals(entries: Array, laplace: Laplace, i: int, work: Workspace, totals: Totals) -> None:
-    """Add the person's moments, and the gradient along the path that `_follow` takes."""
-    t, along, pulled, score = work.t, work.momentum, work.values, work.person.score
-    gradient, moments = totals.gradient, totals.moments
-    _times(laplace.root[i], True, work.slope, work.spare)
-    _times(laplace.root[i], False, work.spare, along)
-    _times(laplace.pull[i], True, along, pulled)
-    store(along, len(t) - 1, fill(0.0))
-    for p in range(len(entries)):
-        k, j = entries[p, 0], entries[p, 1]
-        by_shift = laplace.score[i, k] * load(along, j) - laplace.t[i, j] * load(pulled, k)
-        store(gradient, p, load(gradient, p) + load(score, k) * load(t, j) + by_shift)
-    for a in range(len(t)):
-        for b in range(a + 1):
-            store(moments, a * len(t) + b, load(moments, a * len(t) + b) + load(t, a) * load(t, b))
+def _add_product(out: Array, left: Array, right: Array, shape: tuple, strides: tuple) -> None:
+    """``out[a, b] += sum_c left[a, c] * right[b, c]``, for four ``b`` at a time.
 
-
-@helper
-def _move(
-    entries: Array,
-    params: Array,
-    root: Array,
-    moves: Moves,
-    i: int,
-    z: Array,
-    work: Workspace,
-    n: int,
-) -> Lanes:
-    """A Hamiltonian move of ``z``. Returns its height, with ``work`` as `_height` leaves it."""
-    t, slope, momentum, spare, size = work.t, work.slope, work.momentum, work.spare, len(z)
-    score, noise = work.person.score, moves.noise[i]
-    half_kick = moves.step[i] * load(moves.jitter, 0)
-    drift = 2.0 * half_kick / (1.0 + half_kick * half_kick)
-    start = height = _height(entries, params, work, n, _SLOPE)
-    gain = fill(0.0)
-    for k in range(len(score)):
-        store(work.kept_score, k, load(score, k))
-    for j in range(size):
-        store(z, j, load(t, j))
-        store(momentum, j, load(noise, j))
-        gain += 0.5 * load(noise, j) * load(noise, j)
-        store(noise, j, load(slope, j))  # The noise is used up, and the slope may be needed again.
-    for leap in range(moves.n_steps[i] + 1):
-        is_last = leap == moves.n_steps[i]
-        _times(root, True, slope, spare)
-        kick = half_kick * (1.0 if leap == 0 or is_last else 2.0)
-        for j in range(size):
-            store(momentum, j, load(momentum, j) + kick * load(spare, j))
-        if not is_last:
-            _times(root, False, momentum, spare)
-            for j in range(size):
-                store(t, j, load(t, j) + drift * load(spare, j))
-            height = _height(entries, params, work, n, _SLOPE)
-    gain += height - start
-    for j in range(size):
-        gain -= 0.5 * load(momentum, j) * load(momentum, j)
-    moves.acceptance[i] = total(exp(minimum(gain, 0.0))) / LANES
-    margin = gain + load(noise, size)
-    for j in range(size):
-        store(t, j, if_positive(margin, load(t, j), load(z, j)))
-        store(slope, j, if_positive(margin, load(slope, j), load(noise, j)))
-        store(z, j, load(t, j))
-    for k in range(len(score)):
-        store(score, k, if_positive(margin, load(score, k), load(work.kept_score, k)))
-    return if_positive(margin, height, start)
+    ``strides`` has the rows between successive entries, for the six indices in that order.
+    """
+    n_a, n_b, n_c = shape
+    out_a, out_b, left_a, left_c, right_b, right_c = strides
+    for b0 in range(0, n_b, 4):
+        b1, b2, b3 = min(b0 + 1, n_b - 1), min(b0 + 2, n_b - 1), min(b0 + 3, n_b - 1)
+        for a in range(n_a):
+            row = a * out_a
+            sum0, sum1 = load(out, row + b0 * out_b), load(out, row + b1 * out_b)
+            sum2, sum3 = load(out, row + b2 * out_b), load(out, row + b3 * out_b)
+            for c in range(n_c):
+                factor = load(left, a * left_a + c * left_c)
+                sum0 += factor * load(right, b0 * right_b + c * right_c)
+                sum1 += factor * load(right, b1 * right_b + c * right_c)
+                sum2 += factor * load(right, b2 * right_b + c * right_c)
+                sum3 += factor * load(right, b3 * right_b + c * right_c)
+            store(out, row + b0 * out_b, sum0)
+            store(out, row + b1 * out_b, sum1)
+            store(out, row + b2 * out_b, sum2)
+            store(out, row + b3 * out_b, sum3)
 
 
 @kernel
-def sweep(
-    panel: Panel,
-    persons: Array,
-    entries: Array,
-    params: Array,
-    change: Array,
-    laplace: Laplace,
-    z: Array,
-    moves: Moves,
-    is_moving: bool,
-    work: Workspace,
-    totals: Totals,
+def leap(
+    panel: Panel, persons: Array, table: Array, step: Step, work: Workspace, found: Found
 ) -> None:
-    """Add up the totals at ``params``, with ``z`` following a ``change`` of the parameters.
+    """Drift ``z``, find the slope there, and kick the momentum with it."""
+    links, draws, person, values, slopes = work
+    t, momentum, inverse_mass, drift, kick = step
+    size, n_random, score = len(person.score), inverse_mass.shape[1], person.score
+    width, one = len(table) // size, np.int64(1)  # A plain 1 would be compiled for anew.
+    order = np.int64(GAUSS_NEWTON) if len(found.curvatures) else one
+    for first in range(0, len(persons), BATCH):
+        count, batch = min(BATCH, len(persons) - first), t[first * width :]
+        for i in range(first, first + count):
+            for j in range(n_random):
+                velocity = fill(0.0)
+                for m in range(n_random):
+                    velocity += inverse_mass[i, j, m] * load(momentum, i * n_random + m)
+                add_to(t, i * width + j, load(drift, i) * velocity)
+        clear(values)
+        strides = one, size, width, one, width, one
+        _add_product(values, table, batch, (size, count, width), strides)
 
-    If ``is_moving``, ``z`` takes that shift for good, is restandardised, and makes its own move.
-    """
-    for i in range(len(persons)):
-        n_tasks, own = load_person(panel, persons[i], work.person), z[i]
-        _follow(entries, change, laplace, i, own, work)
-        if is_moving:
-            _values(entries, moves.restandardise, work.t, work.values)
-            for j in range(len(own)):
-                store(work.t, j, load(work.values, moves.random[j]))
-            height = _move(entries, params, laplace.root[i], moves, i, own, work, n_tasks)
-        else:
-            height = _height(entries, params, work, n_tasks, _SLOPE)
-        store(totals.height, 0, load(totals.height, 0) + height)
-        _add_totals(entries, laplace, i, work, totals)
+        for b in range(count):
+            i = first + b
+            for k in range(size):
+                store(draws.z, k, load(values, b * size + k))
+            height = loglike_at(links, draws, person, load_person(panel, persons[i], person), order)
+            for j in range(n_random):
+                z = load(t, i * width + j)
+                store(slopes, b * n_random + j, 0.0 - z)
+                height -= 0.5 * z * z
+            store(found.heights, i, height)
+            for k in range(size):
+                store(values, b * size + k, load(score, k))  # From here on they are the scores.
+            for k in range(size if len(found.curvatures) else 0):
+                store(found.scores, i * size + k, load(score, k))
+                for m in range(size):
+                    found.curvatures[i, k, m] = -total(load(person.hessian, k * size + m)) / LANES
 
-
-@kernel
-def survey(
-    panel: Panel,
-    persons: Array,
-    entries: Array,
-    params: Array,
-    z: Array,
-    work: Workspace,
-    scores: Array,
-    curvatures: Array,
-) -> None:
-    """Each person's slope and Gauss-Newton curvature by ``v``, averaged over the chains."""
-    size, person = scores.shape[1], work.person
-    for i in range(len(persons)):
-        n_tasks, own = load_person(panel, persons[i], person), z[i]
-        for j in range(len(own)):
-            store(work.t, j, load(own, j))
-        _height(entries, params, work, n_tasks, _CURVATURE)
-        for k in range(size):
-            scores[i, k] = total(load(person.score, k)) / LANES
-            for m in range(size):
-                curvatures[i, k, m] = -total(load(person.hessian, k * size + m)) / LANES
+        strides = one, n_random, one, width, size, one
+        _add_product(slopes, table, values, (n_random, count, size), strides)
+        for b in range(count):
+            for j in range(n_random):
+                push = load(kick, first + b) * load(slopes, b * n_random + j)
+                add_to(momentum, (first + b) * n_random + j, push)
+        if len(found.gradient):
+            strides = width, one, one, size, one, width
+            _add_product(found.gradient, values, batch, (size, width, count), strides)

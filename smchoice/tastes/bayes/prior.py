@@ -1,131 +1,155 @@
-"""The prior of the hierarchical logit's population, with its conjugate update."""
+"""The prior of the hierarchical logit's population."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from smchoice.arrays import Array
 from smchoice.data.choice_data import ChoiceData
+from smchoice.specification import Specification
+from smchoice.tastes.bayes.attributes import attribute_basis
 from smchoice.tastes.bayes.inverse_wishart import InverseWishart
 from smchoice.tastes.bayes.parameters import PopulationParameters
 
-# The default prior, in units of utility for a typical difference between alternatives.
-MEAN_SD, HALF_T_SCALE = 10.0, 4.0
+# Scales, in units of utility for a typical difference between alternatives: of a normal prior on a
+# mean, of the Cauchy prior on the means, and of an attribute's spread over persons.
+MEAN_SD, CAUCHY_SCALE, SPREAD = 10.0, 1.0, 1.25
 # The same for the logarithm of a lognormal coefficient.
-LOG_MEAN_SD, LOG_HALF_T_SCALE = 3.0, 1.0
-# A correlation r has density (1 - r^2)^(df / 2 - 1). With 2, which is uniform, weak data lend too
-# much weight to extreme correlations, and persons' intervals come out short.
-HALF_T_DF = 5.0
+LOG_MEAN_SD, LOG_SPREAD = 3.0, 1.0
+# A variance is SPREAD^2 times an F variate with these degrees of freedom. A first of 1 gives the
+# half-t of Huang and Wand, whose mode at zero makes persons' intervals too short in small studies.
+# A correlation r has density (1 - r^2)^(df / 2 - 1) in the second, and a uniform one does the same.
+SCALE_DF, WISHART_DF = 2.0, 5.0
+
+
+class Locations(NamedTuple):
+    """The prior of the locations: normal, with precision ``normal + weight * cauchy``.
+
+    The weight is chi-squared with one degree of freedom, so the ``n_cauchy`` locations that it
+    touches are jointly Cauchy, as in Zellner and Siow's prior. A wide normal on many means would
+    favour large ones by sheer volume, and so inflate the scale of utility where data are sparse.
+    """
+
+    centre: Array
+    normal: Array
+    cauchy: Array
+    n_cauchy: int
+
+    def _distance(self, locations: Array) -> Array:
+        return 1 + ((locations - self.centre) @ self.cauchy * (locations - self.centre)).sum(axis=1)
+
+    def precision(self, locations: Array, rng: np.random.Generator | None = None) -> Array:
+        """For each row of locations, at a draw of the weight given them, or else at its mean."""
+        df = self.n_cauchy + 1
+        weight = (rng.chisquare(df, len(locations)) if rng else df) / self._distance(locations)
+        return self.normal + weight[:, None, None] * self.cauchy
+
+    def log_density(self, locations: Array) -> tuple[Array, Array]:
+        """With the weight integrated out, and its gradient."""
+        gap, distance, df = self.centre - locations, self._distance(locations), self.n_cauchy + 1
+        pull = gap @ self.normal
+        value = -0.5 * ((pull * gap).sum(axis=1) + df * np.log(distance))
+        return value, pull + df / distance[:, None] * (gap @ self.cauchy)
 
 
 @dataclass(frozen=True)
 class Prior:
-    """Either prior in one form, computed for many chains at once.
+    """Either prior in one form.
 
-    The means are normal, with ``centre`` and ``precision``, to which the random coefficients add
-    ``mean_precision * inv(W)``. Each block of the covariance ``W`` is inverse Wishart with ``df``
-    and ``scale``. Given ``half_t``, the scale is instead diagonal and itself random, so that the
-    standard deviations are half-t with those scales (Huang and Wand's construction).
+    The covariance of the random coefficients is ``W = U D V D U'``. Here ``U`` is ``basis``, and
+    each block of ``V`` is inverse Wishart with ``df`` and the identity for its scale. ``D`` is
+    diagonal, with one entry for all the columns of an attribute, whose square is gamma.
+
+    To the prior of the ``locations``, the means of the random
+    coefficients, at the ``average`` traits, add the precision ``mean_precision * inv(W)``.
+
+    Attributes
+    ----------
+    membership : ndarray, shape (random coefficients, attributes)
+        Which attribute each column of the basis belongs to. With no attributes, ``D`` is 1.
     """
 
     layout: PopulationParameters
-    centre: Array
-    precision: Array
+    locations: Locations
     mean_precision: float
+    average: Array
     df: Array
-    scale: Array
-    half_t: Array | None
+    basis: Array
+    membership: Array
 
     @classmethod
     def of(
-        cls, given: InverseWishart | None, layout: PopulationParameters, data: ChoiceData
+        cls,
+        given: InverseWishart | None,
+        layout: PopulationParameters,
+        specification: Specification,
+        data: ChoiceData,
+        typical: Array,
     ) -> "Prior":
-        """The prior that the keyword asks for; ``data`` has the utility's derivatives."""
-        mixing, random = layout.mixing, layout.random
-        scales = data.scales
-        second = data.gram / (data.n_rows - data.n_tasks)
-        units = np.outer(scales, scales)
-        # With the design's own correlations, collinear columns may have large, opposite effects.
-        cov = MEAN_SD**2 * np.linalg.inv(second / units)
-        is_log = layout.signs != 0
-        is_apart = is_log.copy()
-        is_apart[random] |= given is not None
-        linear = np.ix_(~is_apart, ~is_apart)
-        precision = np.zeros_like(cov)
-        precision[linear] = np.linalg.inv(cov[linear]) * units[linear]
+        """The prior that the keyword asks for, in the units at some ``typical`` coefficients."""
+        random, utility, is_log = layout.random, specification.utility, layout.signs != 0
+        slopes = specification.linearised(data, typical)
+        second, average = slopes.gram / (data.n_rows - data.n_tasks), data.person_traits.mean(0)
+        # A parameter inside the utility has no natural zero, and may be far from it.
+        is_inner = np.isin(layout.mixing.names, list(utility.parameters))
+        locations = _of_locations(layout, slopes, second, is_inner, typical, given is None)
         if given is not None:
-            df, scale = given.resolve(mixing.random_names)
+            df, scale = given.resolve(layout.mixing.random_names)
             # A block of an inverse Wishart is one too, with fewer degrees of freedom.
-            dfs = df - len(random) + layout.block_size
-            kappa = given.mean_precision
-            return cls(layout, 0 * scales, precision, kappa, dfs, scale * layout.blocks, None)
-        precision[is_log, is_log] = LOG_MEAN_SD**-2
-        centre = np.where(is_log, -np.log(scales), 0.0)
-        half_t = np.where(is_log, LOG_HALF_T_SCALE, HALF_T_SCALE / scales)[random]
-        dfs = HALF_T_DF + layout.block_size - 1
-        return cls(layout, centre, precision, 0.0, dfs, 0.0 * layout.blocks, half_t)
+            dfs, basis = df - len(random) + layout.block_size, scale * layout.blocks
+            covariance = dfs, np.linalg.cholesky(basis), np.zeros((len(random), 0))
+            return cls(layout, locations, given.mean_precision, average, *covariance)
+        names = layout.mixing.random_names
+        pooled = [layout.mixing.names[k] for k in layout.mixing.correlated if not is_log[k]]
+        basis, numbers = attribute_basis(utility.design, names, pooled, second[random][:, random])
+        basis = np.where(is_log[random], LOG_SPREAD * np.eye(len(random)), SPREAD * basis)
+        dfs, membership = WISHART_DF + layout.block_size - 1, np.eye(numbers.max() + 1)[numbers]
+        return cls(layout, locations, 0.0, average, dfs, basis, membership)
 
-    def _rates(self, inverse: Array) -> Array:
-        """Given ``W``, the half-t prior's scales are gammas with these rates."""
-        assert self.half_t is not None
-        return 0.5 * ((inverse * inverse).sum(axis=1) + 1 / (HALF_T_DF * self.half_t**2))
+    @property
+    def gamma(self) -> tuple[float, float]:
+        """The shape and the rate of each square in ``D``."""
+        return SCALE_DF / 2, SCALE_DF / 2 / WISHART_DF
 
-    def log_density(self, params: Array) -> tuple[Array, Array]:
-        """The log density of the means and the Cholesky entries, and its gradient."""
-        layout = self.layout
-        mean, root = layout.split(params)
-        inverse, diagonal = np.linalg.inv(root), params[:, layout.diagonal]
-        by_mean = (self.centre - mean) @ self.precision
-        powers = self.df + 1 + layout.rank + (self.mean_precision > 0)
-        value = 0.5 * (by_mean * (mean - self.centre)).sum(axis=1) - np.log(abs(diagonal)) @ powers
-        if self.half_t is None:
-            standard = inverse @ mean[:, layout.random, None]
-            spread = inverse @ self.scale @ inverse.mT
-            spread += self.mean_precision * standard * standard.mT
-            value -= 0.5 * np.trace(spread, axis1=1, axis2=2)
-            by_mean[:, layout.random] -= self.mean_precision * (inverse.mT @ standard)[..., 0]
-        else:
-            rates, shapes = self._rates(inverse), (self.df + 1) / 2
-            value -= np.log(rates) @ shapes
-            spread = (inverse * (shapes / rates)[:, None]) @ inverse.mT
-        gradient = layout.join(by_mean, inverse.mT @ spread)
-        gradient[:, layout.diagonal] -= powers / diagonal
-        return value, gradient
+    @property
+    def bartlett_df(self) -> Array:
+        """If ``inv(V) = S'S``, with ``S`` lower-triangular, those of the chi on its diagonal."""
+        return self.df - self.layout.block_size + 1 + self.layout.rank
 
-    def update(
-        self, params: Array, moments: Array, rng: np.random.Generator
-    ) -> tuple[Array, Array]:
-        """Gibbs draws of the covariance and then of the means, given the persons' coefficients.
+    def diagonal(self, scales: Array) -> Array:
+        """The diagonal of ``D`` for each row of the attributes' scales, as a column."""
+        return (1 + (scales - 1) @ self.membership.T)[..., None]
 
-        ``moments`` is the sum over persons of ``(z, 1) (z, 1)'``. Working with ``z`` keeps the
-        matrices near the identity. Returns the new parameters and, laid out like them, the map
-        from each ``z`` to the one that now gives the same coefficients.
-        """
-        layout, random, kappa = self.layout, self.layout.random, self.mean_precision
-        mean, root = layout.split(params)
-        inverse, n_persons = np.linalg.inv(root), moments[0, -1, -1]
-        standard = inverse @ mean[:, random, None]
-        if self.half_t is None:
-            spread = inverse @ self.scale @ inverse.mT + kappa * standard * standard.mT
-        else:
-            gammas = rng.standard_gamma((self.df + 1) / 2, root.shape[:2])
-            spread = (inverse * (gammas / self._rates(inverse))[:, None]) @ inverse.mT
-        scatter = np.linalg.cholesky((moments[:, :-1, :-1] + spread) * layout.blocks)
-        # Bartlett's decomposition, in the order that gives the inverse Wishart's lower root.
-        df = self.df + n_persons + (kappa > 0) - layout.block_size + 1 + layout.rank
-        bartlett = rng.standard_normal(root.shape) * layout.below
-        np.einsum("cjj->cj", bartlett)[:] = np.sqrt(rng.chisquare(df, root.shape[:2]))
-        shrink = bartlett @ np.linalg.inv(scatter)
 
-        tightness = shrink.mT @ shrink
-        precision = (n_persons + kappa) * tightness
-        precision += root.mT @ self.precision[random][:, random] @ root
-        slope = tightness @ (moments[:, -1, :-1, None] - kappa * standard)
-        slope += root.mT @ ((self.centre - mean) @ self.precision)[:, random, None]
-        slope += np.linalg.cholesky(precision) @ rng.standard_normal(slope.shape)
-        shift = np.linalg.solve(precision, slope)
+def _of_locations(
+    layout: PopulationParameters,
+    slopes: ChoiceData,
+    second: Array,
+    is_inner: Array,
+    typical: Array,
+    is_default: bool,
+) -> Locations:
+    """Zellner's g-prior, which follows any recoding of the columns or of the persons' traits."""
+    scales, is_log, traits = slopes.scales, layout.signs != 0, slopes.person_traits
+    # The user's prior covers the random coefficients' means, which leaves only their shifts.
+    is_covered = np.isin(np.arange(layout.size), layout.random) & (not is_default)
+    is_plain, units = ~is_log & ~is_inner, np.outer(scales, scales)
+    joint = np.zeros_like(second)
+    for is_together in (is_plain & is_covered, is_plain & ~is_covered):
+        block = np.ix_(is_together, is_together)
+        joint[block] = np.linalg.inv(np.linalg.inv(second / units)[block]) * units[block]
+    if is_default:  # Utility differs by this much, whatever the other coefficients are.
+        joint = second * np.outer(is_plain, is_plain)
+    apart = np.diag(np.where(is_log, LOG_MEAN_SD**-2, is_inner * (scales / MEAN_SD) ** 2))
+    centre = typical * is_inner
+    size = np.where(layout.signs * centre > 0, abs(centre), 1 / scales)
+    centre = np.where(is_log, np.log(size), centre)[layout.rows] * (layout.traits == 0)
 
-        new_mean, offset = mean.copy(), np.zeros_like(mean)
-        new_mean[:, random] += (root @ shift)[..., 0]
-        offset[:, random] = -(shrink @ shift)[..., 0]
-        return layout.join(new_mean, root @ np.linalg.inv(shrink)), layout.join(offset, shrink)
+    average = traits.mean(axis=0)[layout.traits] * is_covered[layout.rows]
+    moments = (traits.T @ traits / len(traits))[np.ix_(layout.traits, layout.traits)]
+    moments -= np.outer(average, average)
+    apart, joint = (x[np.ix_(layout.rows, layout.rows)] * moments for x in (apart, joint))
+    if is_default:
+        return Locations(centre, apart, joint / CAUCHY_SCALE**2, is_plain[layout.rows].sum())
+    return Locations(centre, apart + joint / MEAN_SD**2, 0 * joint, 0)

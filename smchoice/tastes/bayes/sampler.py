@@ -2,157 +2,178 @@
 
 A sweep makes three moves, each of which leaves the posterior as it is:
 
-1. All population parameters, fixed coefficients included, by a Hamiltonian move in which each
-   person's standard normals shift as their conditional mean does. Were the coefficients held
-   still, weak data would let the parameters move very little; were the normals, strong data would.
-2. The covariance and the means, by Gibbs draws given the persons' coefficients.
-3. Each person's coefficients, by a Hamiltonian move scaled to that person's curvature.
+1. All population parameters and all persons' standard normals together, by Hamiltonian Monte Carlo.
+   A spread that the choices barely reveal is pinned by the persons' own draws, whether their
+   coefficients or their standard normals are held. Steps that alternate between the population and
+   the persons therefore take it on a slow random walk, where one long path takes it straight across.
+2. The covariance and the means, by Gibbs draws given the persons' coefficients. This is the move
+   that suits strong data.
+3. Each person's coefficients, by a Hamiltonian move with a step of that person's own.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import reduce
 
 import numpy as np
 
 from smchoice.arrays import Array
 from smchoice.estimation import hamiltonian
-from smchoice.estimation.hamiltonian import Point
+from smchoice.estimation.hamiltonian import Leap
 from smchoice.kernels.lanes import LANES
-from smchoice.kernels.person import (
-    Panel,
-)
+from smchoice.kernels.person import Panel
 from smchoice.parallel import in_threads
+from smchoice.tastes.bayes.bartlett import Bartlett, State
+from smchoice.tastes.bayes.parameters import lower_root
 from smchoice.tastes.bayes.persons import PersonBlock, in_lanes
 from smchoice.tastes.bayes.prior import Prior
 
-# Paths are longer than a quarter period, pi / 2. That makes successive draws negatively correlated,
-# which offsets the positive correlation that they get from the persons' coefficients.
-LEAPFROG = hamiltonian.Leapfrog(shortest=1.8, longest=2.2, most_steps=8, acceptance=0.8)
-# When, as shares of the warm-up, the Laplace approximations and the mass matrix are renewed.
-RENEWALS = (0.02, 0.05, 0.1, 0.18, 0.3, 0.5, 0.8)
+LEAPFROG = hamiltonian.Leapfrog(most_steps=80, acceptance=0.78)
+# Paths are lengthened, within these angles, until the slowest parameters' autocorrelation is this.
+SHORTEST_PATH, LONGEST_PATH, AUTOCORRELATION = 2.0, 12.0, 0.35
+# When, as shares of the warm-up, the mass matrices and the paths' length are renewed.
+RENEWALS = (0.02, 0.06, 0.12, 0.22, 0.38, 0.58, 0.8)
+GRADIENTS_A_PARAMETER = 30  # So many estimate the mass matrix well enough.
+BLOCK_CELLS, MAX_BLOCKS = 100_000, 32  # A block of persons takes about a millisecond a step.
 
 
 class Sampler:
-    """Chains that start from the rows of ``start``, for persons in the given blocks.
+    """Chains that start from the rows of ``start``, for the persons whose ``traits`` are given.
 
     The chains share their tuning, which ends with the warm-up; from then on they are independent.
     """
 
     def __init__(
-        self,
-        panel: Panel,
-        blocks: list[Array],
-        prior: Prior,
-        start: Array,
-        rng: np.random.Generator,
+        self, panel: Panel, traits: Array, prior: Prior, start: Array, rng: np.random.Generator
     ):
-        self.prior, self.layout, self.params, self.rng = prior, prior.layout, start, rng
+        self.layout, self.rng = prior.layout, rng
+        self.n_persons = len(traits)
+        cells = len(traits) * LANES * self.layout.size
+        n_blocks = 1 if 2 * cells < BLOCK_CELLS else 2 * -(-cells // (2 * BLOCK_CELLS))
+        blocks = np.array_split(np.arange(len(traits)), min(n_blocks, MAX_BLOCKS, len(traits)))
         self.blocks = [
-            PersonBlock(panel, persons, self.layout, own)
+            PersonBlock(panel, persons, traits[persons], self.layout, own)
             for persons, own in zip(blocks, rng.spawn(len(blocks)), strict=True)
         ]
-        self.largest_step = np.array(0.4)
-        self.point: Point
-        self._renew([])
+        self.coordinates = Bartlett(prior, np.eye(self.layout.n_random))
+        locations, root = self.layout.split(start)
+        self._place(self.coordinates.locate(locations, self.coordinates.typical_scales(root), root))
+        self.largest_step, self.length = np.array(0.15), 1.5 * SHORTEST_PATH
+        self._renew()
 
-    def _point(
-        self, polar: Array, params: Array, change: Array, restandardise: Array | None = None
-    ) -> Point:
-        """A pass over the persons, and the posterior there in polar coordinates."""
-        lanes = [in_lanes(x) for x in (params, change, restandardise) if x is not None]
-        sums = np.sum(list(in_threads(lambda block: block.sweep(*lanes), self.blocks)), axis=0).T
-        layout, n_params = self.layout, params.shape[1]
-        height, gradient = self.prior.log_density(params)
-        gradient = layout.polar_gradient(polar, gradient + sums[:, 1 : 1 + n_params])
-        volume, by_volume = layout.log_jacobian(polar)
-        moments = sums[:, 1 + n_params :].reshape(LANES, len(layout.random) + 1, -1)
-        return Point(polar, height + sums[:, 0] + volume, gradient + by_volume, moments)
+    @property
+    def params(self) -> Array:
+        """Each chain's parameters, as `Mixing` orders them."""
+        return self.layout.join(self.state.locations, lower_root(self.state.root))
 
-    def _evaluate(self, polar: Array) -> Point:
-        params = self.layout.from_polar(polar)
-        return self._point(polar, params, params - self.params)
+    def coefficients(self) -> Array:
+        """The persons' own, of shape (persons, random coefficients, chains)."""
+        table = self.state.table[:, self.layout.random]
+        values = np.concatenate([block.times(table) for block in self.blocks])
+        return self.layout.linked(values)
 
-    def _has_positive_root(self, polar: Array) -> Array:
-        return self.layout.from_polar(polar)[:, self.layout.diagonal].min(axis=1) > 0
+    def _place(self, position: Array) -> None:
+        self.position, self.state = position, self.coordinates.state(position)
+
+    def _sum(self, work: Callable[[PersonBlock], Array]) -> Array:
+        return reduce(np.add, in_threads(work, self.blocks))
+
+    def evaluate(self, position: Array, leap: Leap) -> tuple[Array, Array]:
+        """The posterior and its gradient at a position, after the persons have made a leap."""
+        state = self.coordinates.state(position)
+        (height, gradient), lanes = self.coordinates.log_prior(state), in_lanes(state.table)
+        by_table = np.zeros_like(lanes)
+        for own_height, own_gradient in in_threads(lambda b: b.accompany(lanes, leap), self.blocks):
+            height += own_height
+            by_table += own_gradient
+        by_table = by_table.T.reshape(state.table.shape)
+        return height, gradient + self.coordinates.gradient(state, by_table)
 
     def sweep(self) -> None:
         """Advance every chain by one draw."""
-        layout, rng = self.layout, self.rng
-        step, n_steps = LEAPFROG.path(self.largest_step)
-        point, self.acceptance = hamiltonian.hamiltonian_move(
-            self._evaluate,
-            self.point,
-            self.root,
-            step * hamiltonian.jitter(rng, LANES),
-            int(n_steps),
-            layout.diagonal,
-            self._has_positive_root,
-            rng,
+        coordinates, rng = self.coordinates, self.rng
+        step, self.n_steps = LEAPFROG.path(self.largest_step, self.length)
+        path = hamiltonian.leaps(step * hamiltonian.jitter(rng, LANES), self.n_steps)
+        position, self.acceptance, is_accepted = hamiltonian.hamiltonian_move(
+            self.evaluate, self.position, self.mass, path, coordinates.positive, rng
         )
-        moved = layout.from_polar(point.position)
-        change, moments = moved - self.params, point.extra + np.tril(point.extra, -1).mT
-        self.params, restandardise = self.prior.update(moved, moments, rng)
-        self.point = self._point(layout.to_polar(self.params), self.params, change, restandardise)
+        moved = coordinates.state(position)
+        self._place(coordinates.gibbs(moved, self._sum(lambda b: b.accept(is_accepted)), rng))
+        lanes, restandardiser = (
+            in_lanes(self.state.table),
+            coordinates.restandardiser(moved, self.state),
+        )
 
-    def _renew(self, gradients: list[Array]) -> None:
-        """Renew the persons' Laplace approximations and the mass matrix.
+        def move(block: PersonBlock) -> None:
+            block.z[:] = block.times(restandardiser)
+            block.move(lanes)
 
-        In equilibrium the gradient's covariance is the mean curvature. Until there are enough
-        gradients to tell, the persons' information stands in for it.
+        list(in_threads(move, self.blocks))
+
+    def _renew(self, curvature: Array | None = None) -> None:
+        """Renew the mass matrices; given the persons' ``curvature``, rotate the coordinates first.
+
+        The population's is the sum of the outer products of the persons' gradients, which estimates their
+        information as in the method of Berndt, Hall, Hall and Hausman, plus the prior's curvature.
         """
-        layout, lanes = self.layout, in_lanes(self.params)
-        mass = reduce(np.add, in_threads(lambda block: block.survey(lanes), self.blocks))
-        polar = layout.to_polar(self.params)
-        centre = np.tile(polar.mean(axis=0), (polar.shape[1], 1))
-        mass = layout.polar_gradient(centre, layout.polar_gradient(centre, mass).T)
-        mass[: layout.size, : layout.size] += self.prior.precision
-        tightness = centre[0, layout.diagonal] ** -2.0
-        mass[layout.random, layout.random] += self.prior.mean_precision * tightness
-        mass[layout.diagonal, layout.diagonal] += tightness
-        mass[layout.off_diagonal, layout.off_diagonal] += 4 * layout.block_size.max()
-        self.root = _inverse_root(mass)
-        if gradients:
-            seen = np.concatenate(gradients) @ self.root
-            seen -= np.median(seen, axis=0)
-            # A chain in a tight corner must not set the pace for all.
-            length = np.linalg.norm(seen, axis=1, keepdims=True)
-            seen *= np.minimum(1, 3 * np.median(length) / length)
-            trust = len(seen) / (len(seen) + 2 * len(mass))
-            blend = trust * seen.T @ seen / len(seen) + (1 - trust) * np.eye(len(mass))
-            self.root = self.root @ _inverse_root(blend)
-        self.point = self._evaluate(polar)
+        if curvature is not None:
+            old = self.state
+            self.coordinates = self.coordinates.rotated(old, curvature)
+            self._place(self.coordinates.locate(old.locations, old.scales, old.root))
+            restandardiser = self.coordinates.restandardiser(old, self.state)
+            for block in self.blocks:
+                block.z[:] = block.times(restandardiser)
+        state, random = self.state, np.ix_(*[self.layout.random] * 2)
+        self.curvature = self._sum(lambda block: block.renew(state.table))[random]
+        size = self.position.shape[1]
+        chains = range(np.clip(GRADIENTS_A_PARAMETER * size // self.n_persons, 8, LANES))
+
+        def information(block: PersonBlock) -> Array:
+            each = zip(chains, block.gradients(chains), strict=True)
+            gradients = np.concatenate(
+                [self.coordinates.gradient(State(*(x[c] for x in state)), own) for c, own in each]
+            )
+            return gradients.T @ gradients / len(chains)
+
+        self.mass = hamiltonian.Mass(
+            self._sum(information) + self.coordinates.prior_curvature(state)
+        )
 
     def _rescue(self, acceptance: Array) -> None:
         """Restart, from other chains, those that lag where the shared tuning hardly moves them."""
         is_stuck = acceptance < 0.5 * np.median(acceptance)
-        others = self.rng.choice(np.flatnonzero(~is_stuck), is_stuck.sum(), replace=False)
-        self.params[is_stuck] = self.params[others]
+        chains = np.arange(LANES)
+        chains[is_stuck] = self.rng.choice(chains[~is_stuck], is_stuck.sum(), replace=False)
+        self._place(self.position[chains])
         for block in self.blocks:
-            block.z[..., is_stuck] = block.z[..., others]
+            block.z[:] = block.z[..., chains]
+
+    def _lengthen(self, draws: Array) -> None:
+        """Adjust the paths' length to some (sweeps, chains, means and sds)."""
+        jumps = np.diff(draws, axis=0).var(axis=1).mean(axis=0)
+        # One less the autocorrelation. It grows with the length, at first as its square.
+        novelty = np.sort(jumps / draws.var(axis=1).mean(axis=0) / 2)
+        slowest = novelty[: 1 + len(novelty) // 8].mean().clip(0.01)
+        factor = np.clip(((1 - AUTOCORRELATION) / slowest) ** 0.7, 0.7, 2)
+        self.length = np.clip(factor * self.length, SHORTEST_PATH, LONGEST_PATH)
 
     def warm_up(self, n_sweeps: int) -> Iterator[None]:
         """Sweep and tune, yielding after each sweep."""
-        renewals, gradients = {round(share * n_sweeps) for share in RENEWALS}, []
-        acceptance = np.ones(LANES)
+        renewals, acceptance = {round(share * n_sweeps) for share in RENEWALS}, np.ones(LANES)
+        draws = []
         for done in range(1, n_sweeps + 1):
             self.sweep()
             acceptance += 0.1 * (self.acceptance - acceptance)
-            gain = 1.0 if done <= 0.9 * n_sweeps else 0.25
+            gain = 0.6 if done <= 0.85 * n_sweeps else 0.2
             self.largest_step = LEAPFROG.tuned(self.largest_step, self.acceptance.mean(), gain)
             for block in self.blocks:
-                block.tune(gain / 2)
-            if done > 0.3 * n_sweeps:
-                gradients.append(self.point.gradient)
+                block.tune(gain)
+            if done > 0.22 * n_sweeps:
+                draws.append(self.layout.means_and_sds(self.params))
             if done in renewals:
+                if len(draws) > 4:
+                    self._lengthen(np.array(draws))
+                    draws = []
                 if done <= 0.6 * n_sweeps:
                     self._rescue(acceptance)
-                self._renew(gradients[-500:])
-                gradients = []
+                self._renew(self.curvature if self.layout.is_joint.any() else None)
             yield
-
-
-def _inverse_root(matrix: Array) -> Array:
-    """``R`` with ``R @ R.T = inv(matrix)``, whatever the units and however nearly singular."""
-    unit = np.sqrt(np.diag(matrix))
-    values, axes = np.linalg.eigh(matrix / np.outer(unit, unit))
-    return (axes / np.sqrt(values.clip(1e-12))) @ axes.T / unit[:, None]
