@@ -232,10 +232,16 @@ class ChoiceModel:
             self.study = Study.learn(text, formula, traits, frame, roles, self._by_person)
         if (ordered := options.pop("ordered", None)) is not None:
             steps = read_ordered(ordered, self.design, frame)
-            options["random"] = with_steps(options.get("random", []), steps, self.design)
             self._utility_options["ordered"] = list(steps)
         self._utility = compose(self.utility_class, self.design, **self._utility_options)
+        if ordered is not None:
+            random = self._default_random() if options.get("random") is None else options["random"]
+            options["random"] = with_steps(random, steps, self.design)
         self._assemble(self._read_keywords(**options))
+
+    def _default_random(self) -> list[str]:
+        """The coefficients that vary where ``random=`` is left out."""
+        return []
 
     def _read_utility(
         self, formula: Formula, frame: pd.DataFrame, namespace: Any, options: dict[str, Any]

@@ -1,6 +1,6 @@
 """The mixed logit by Markov chain Monte Carlo."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -10,6 +10,8 @@ import pandas as pd
 
 from smchoice.analysis import random_coefficients
 from smchoice.analysis.posterior import PosteriorDistribution
+from smchoice.data.interactions import Persons
+from smchoice.data.traits import keys_of_means, parse_means
 from smchoice.errors import (
     ChoiceDataError,
     a_few,
@@ -19,6 +21,7 @@ from smchoice.errors import (
     check_option,
     warn,
 )
+from smchoice.estimation.constraints import Space
 from smchoice.kernels.lanes import LANES
 from smchoice.models.base import ChoiceModel
 from smchoice.parallel import threads
@@ -39,18 +42,21 @@ from smchoice.tastes.bayes.prior import Prior
 from smchoice.tastes.bayes.sampler import Sampler
 from smchoice.tastes.bayes.starts import pilot_fit, scattered_starts
 from smchoice.tastes.common import CommonLikelihood
+from smchoice.tastes.continuous.checks import check_traits
 from smchoice.tastes.continuous.description import describe
+from smchoice.tastes.continuous.likelihood import Problem
 from smchoice.tastes.continuous.parameters import Mixing
+from smchoice.utility.terms import PersonScale
 
-KINDS = ("normal", "lognormal", "neg_lognormal")
+KINDS = ("normal", "lognormal", "neg_lognormal", "zero_mean_normal")
 MAX_CHAINS, MAX_DRAWS, MOST_TRACES = 1024, 1_000_000, 12
 
 
 class HierarchicalResults(PopulationResults):
     """The posterior of `HierarchicalLogit`.
 
-    The parameters are the means, under the columns' names, then ``sd.<column>``. For a lognormal
-    coefficient they describe the underlying normal.
+    The parameters are the means, under the columns' names, then ``mean.<column>.<variable>``
+    for ``means=``, then ``sd.<column>``. For a lognormal coefficient they describe the underlying normal.
 
     Attributes
     ----------
@@ -136,7 +142,7 @@ class HierarchicalResults(PopulationResults):
             and ``corr.<name>``. Each is followed by its posterior sd, such as ``sd_se``.
         """
         mixing, draws = self.model.mixing, self._predictive.parameter_draws(ESTIMATE_DRAWS)
-        values = np.array([describe(mixing, params) for params in draws])
+        values = np.array([describe(mixing, params, self.model.persons) for params in draws])
         return random_coefficients.with_errors(mixing, values.mean(axis=0), values.std(axis=0))
 
     @cached_property
@@ -193,12 +199,13 @@ class HierarchicalResults(PopulationResults):
         """What is wrong with the data or the chains; ``fit`` warns of the same."""
         if self.converged:
             return list(self._data_problems)
-        return self._data_problems + [
+        return [
+            *self._data_problems,
             f"The chains have not mixed for {a_few(self._names[~self._posterior.has_mixed])}: the "
             f"largest R-hat is {self.rhat.max():.3f} (it should be under {RHAT_BELOW}) and the "
             f"smallest effective sample size {self.ess.min():.0f} (over {ESS_ABOVE}) after "
             f"{self.n_samples:,} draws a chain. Look at plot_trace(); raise n_samples and "
-            "n_warmup, or make fewer coefficients random."
+            "n_warmup, or make fewer coefficients random.",
         ]
 
     def _parameter_table(self, alpha: float) -> pd.DataFrame:
@@ -226,11 +233,15 @@ class HierarchicalResults(PopulationResults):
         ]
 
     def _further_tables(self, alpha: float) -> list[pd.DataFrame]:
-        return random_coefficients.for_summary(self.model.mixing, self.random_summary)
+        return super()._further_tables(alpha) + random_coefficients.for_summary(
+            self.model.mixing, self.random_summary, self.model.persons
+        )
 
     def _notes(self) -> list[str]:
         return (
-            self.problems() + random_coefficients.meanings(self.model.mixing) + self.model.notes()
+            self.problems()
+            + random_coefficients.meanings(self.model.mixing, self.model.persons)
+            + self.model.notes()
         )
 
     def __repr__(self) -> str:
@@ -251,7 +262,11 @@ class HierarchicalLogit(ChoiceModel):
         See `from_formula`, which is the usual way in. Sampling weights are refused.
     random : list or dict, optional
         The columns or whole terms whose coefficients vary: a list if all are normal, or
-        ``{name: distribution}`` with "normal", "lognormal" or "neg_lognormal". The default is all.
+        ``{name: distribution}`` with "normal", "lognormal", "neg_lognormal", or "zero_mean_normal"
+        for an error component. It takes the ``parameters`` too. The default is every column's.
+    means, ordered : optional
+        As in `MixedLogit`: persons' variables that shift the means, and attributes whose
+        part-worths every person has in order.
     correlated : bool or list
         False for independent coefficients, or those of the random ones that are correlated.
     prior : InverseWishart, optional
@@ -271,30 +286,64 @@ class HierarchicalLogit(ChoiceModel):
     results_class = HierarchicalResults
     _by_person = True
 
+    def _trait_formulas(self, frame: pd.DataFrame, namespace: Any, options: dict[str, Any]) -> Any:
+        return parse_means(options.get("means"), frame, namespace)
+
+    def _default_random(self) -> list[str]:
+        utility = self._utility
+        # The steps of an ordered attribute have other names, and are random in any case.
+        own = [
+            n for n in utility.names if n in utility.reported_names and n not in utility.parameters
+        ]
+        return own or list(utility.parameters)
+
     def _read_keywords(
-        self, *, random: Any = None, correlated: Any = True, prior: InverseWishart | None = None
+        self,
+        *,
+        random: Any = None,
+        correlated: Any = True,
+        means: Any = None,
+        prior: InverseWishart | None = None,
     ) -> dict[str, Any]:
+        if self.roles.response == "shares":
+            raise ChoiceDataError(
+                "response='shares' does not say how many choices a task is worth, which a "
+                "posterior's intervals depend on. Use MixedLogit, or response='counts'."
+            )
+        if isinstance(self._utility, PersonScale):
+            raise ChoiceDataError(
+                "HierarchicalLogit takes no random 'scale' outside wtp_space=. Leave it out, since "
+                "correlated coefficients allow for differences in scale; or use MixedLogit."
+            )
         if self.roles.weights is not None:
             raise ChoiceDataError(
                 f"weights={self.roles.weights!r}: sampling weights have no place in a posterior, "
                 "and would make its intervals wrong. Use MixedLogit; or, for counts of identical "
                 "persons, freq_weights=."
             )
-        utility = self._utility
-        mixing = Mixing.parse(
-            utility.names, utility.positions, _checked(random, utility.names), correlated
-        )
+        random = self._default_random() if random is None else _checked(random)
+        mixing = Mixing.parse(self._utility.names, self._utility.positions, random, correlated)
         if not isinstance(prior, InverseWishart | None):
             raise ChoiceDataError(f"prior={prior!r} must be None or smchoice.InverseWishart(...).")
         prior = prior and InverseWishart(*prior.resolve(mixing.random_names), prior.mean_precision)
-        return mixing.keywords() | {"prior": prior}
+        persons = Persons.of(self.study, mixing.random)
+        return mixing.keywords() | {
+            "prior": prior,
+            "means": keys_of_means(means),
+            "persons": persons,
+        }
 
     def _assemble(self, options: dict[str, Any], rule: Any = None) -> None:
         super()._assemble(options)
         names, positions = self.specification.names, self._utility.positions
-        self.mixing = Mixing.parse(names, positions, options["random"], options["correlated"])
-        self.layout, self.prior = PopulationParameters(self.mixing), options["prior"]
-        self._name_parameters(names + [f"sd.{name}" for name in self.mixing.random_names])
+        mixing = Mixing.parse(names, positions, options["random"], options["correlated"])
+        traits = self.study.traits.designs if self.study.traits else []
+        self.mixing = mixing = mixing.shifted_by(positions, options.get("means", []), traits)
+        self.layout, self.prior = PopulationParameters(mixing), options["prior"]
+        self.persons: Persons | None = options.get("persons")
+        self.interactions = self.persons.pairs if self.persons else ()
+        locations = mixing.param_names[: mixing.is_location.sum()]
+        self._name_parameters(locations + [f"sd.{name}" for name in mixing.random_names])
 
     def fit(
         self,
@@ -348,7 +397,10 @@ class HierarchicalLogit(ChoiceModel):
         with threads(n_jobs):
             specification, layout = self.specification, self.layout
             panel = specification.panel(data)
-            pilot = pilot_fit(CommonLikelihood(specification, data), self.prior is not None)
+            common, mixing = CommonLikelihood(specification, data), self.mixing
+            problem = Problem(panel, np.ones(data.n_persons), common.gram, mixing, "adaptive", 0)
+            check_traits(problem, Space.free(mixing.scales(common.scales, problem.trait_moments)))
+            pilot = pilot_fit(common, mixing, may_separate=self.prior is not None)
             starts = np.split(scattered_starts(layout, pilot, n_groups * LANES, rng), n_groups)
             prior = Prior.of(self.prior, layout, specification, data, pilot.coefficients)
             samplers = [Sampler(panel, data.person_traits, prior, start, rng) for start in starts]
@@ -377,8 +429,8 @@ class HierarchicalLogit(ChoiceModel):
                 )
 
 
-def _checked(random: Any, names: list[str]) -> Iterable[Any]:
-    """The keyword ``random``, with its default, if it asks only for what can be sampled."""
+def _checked(random: Any) -> Any:
+    """The keyword ``random``, if it asks only for what can be sampled."""
     if isinstance(random, Mapping):
         others = [kind for kind in random.values() if kind not in KINDS]
         if others:
@@ -386,4 +438,4 @@ def _checked(random: Any, names: list[str]) -> Iterable[Any]:
                 f"HierarchicalLogit takes the distributions {a_few(KINDS)}, not {a_few(others)}. "
                 "MixedLogit has more."
             )
-    return names if random is None else random
+    return random

@@ -17,31 +17,36 @@ from smchoice.data.formula import Design
 
 
 class Attribute(NamedTuple):
-    """Directions in the space of coefficients, as columns, that share one scale."""
+    """Directions in the space of coefficients, as columns, that share one scale.
+
+    They take the ``places`` in the basis.
+    """
 
     factors: frozenset[str]
+    places: list[int]
     directions: Array
     is_exchangeable: bool = False
 
 
 def _attributes(design: Design, names: list[str], pooled: list[str]) -> Iterator[Attribute]:
     """One for each term, over those of its columns that are ``pooled``."""
-    axes = dict(zip(names, np.eye(len(names)), strict=True))
     for term in design.terms:
         if not (own := [name for name in term.columns if name in pooled]):
             continue
-        columns = np.column_stack([axes[name] for name in own])
-        factors = frozenset(term.recipes[0])
+        places, factors = list(map(names.index, own)), frozenset(term.recipes[0])
+        columns = np.eye(len(names))[:, places]
         levels = design.factors[term.name].levels if term.name in design.factors else None
         if levels is None or own != term.columns or len(own) < len(levels) - 1:
-            yield Attribute(factors, columns)
+            yield Attribute(factors, places, columns)
             continue
         coding = design.coding(term.name)[1]
         if len(own) == len(levels):  # A dummy for every level holds the constant too.
-            yield Attribute(frozenset(), columns @ np.linalg.solve(coding, np.ones((len(own), 1))))
+            constant = columns @ np.linalg.solve(coding, np.ones((len(own), 1)))
+            yield Attribute(frozenset(), [places.pop()], constant)
         else:
             coding = coding - coding.mean(axis=0)
-        yield Attribute(factors, columns @ np.linalg.pinv(coding) @ helmert(len(levels)).T, True)
+        contrasts = columns @ np.linalg.pinv(coding) @ helmert(len(levels)).T
+        yield Attribute(factors, places, contrasts, True)
 
 
 def attribute_basis(
@@ -60,9 +65,9 @@ def attribute_basis(
         The second moments of the coefficients' columns, as differences between alternatives.
     """
     attributes = list(_attributes(design, names, pooled))
-    basis, numbers = np.diag(np.diag(second) ** -0.5), np.arange(len(names))
-    places = (k for k, name in enumerate(names) if name in pooled and name in design.names)
-    for factors, directions, is_exchangeable in attributes:
+    basis = np.diag(np.where(np.diag(second) > 0, np.diag(second), 1) ** -0.5)
+    numbers = np.arange(len(names))
+    for factors, own, directions, is_exchangeable in attributes:
         if contained := [other.directions for other in attributes if other.factors < factors]:
             lower = np.hstack(contained)
             directions = directions - lower @ np.linalg.solve(
@@ -71,7 +76,6 @@ def attribute_basis(
         if not is_exchangeable:
             whitener = np.linalg.inv(np.linalg.cholesky(directions.T @ second @ directions))
             directions = directions @ whitener.T
-        own = [next(places) for _ in directions.T]
         basis[:, own] = directions / np.sqrt(np.trace(directions.T @ second @ directions))
         numbers[own] = own[0]
     return basis, np.unique(numbers, return_inverse=True)[1]

@@ -140,11 +140,11 @@ class Bartlett:
 
     def _of_locations(self, by_traits: Array) -> Array:
         """The locations' entries of (chains, random coefficients, traits)."""
-        return (by_traits[..., self.prior.layout.traits] * self._selector()).sum(axis=1)
+        return (by_traits[..., self.prior.layout.columns] * self._selector()).sum(axis=1)
 
     def _information(self, inverse_root: Array, moments: Array) -> Array:
         """What known coefficients tell about the locations, given the traits' cross-products."""
-        traits, own = self.prior.layout.traits, inverse_root @ self._selector()
+        traits, own = self.prior.layout.columns, inverse_root @ self._selector()
         return own.mT @ own * moments[..., traits[:, None], traits]
 
     def prior_curvature(self, state: State) -> Array:

@@ -20,7 +20,7 @@ class PopulationParameters:
         The positions of the random coefficients.
     is_location : ndarray
         Which of the parameters are locations.
-    rows, traits : ndarray
+    rows, columns : ndarray
         For each location, its coefficient and its trait.
     blocks, below : ndarray
         Which pairs of random coefficients may covary, and those of them below the diagonal.
@@ -39,9 +39,9 @@ class PopulationParameters:
         self.below = np.tril(self.blocks, -1)
         self.block_size, self.rank = self.blocks.sum(axis=1), self.below.sum(axis=1)
         rows, columns = mixing.entries.T
-        self.is_location = columns >= self.n_random
-        self.rows, self.traits = rows[self.is_location], columns[self.is_location] - self.n_random
-        self.n_traits = self.traits.max(initial=0) + 1
+        self.is_location = mixing.is_location
+        self.rows, self.columns = rows[self.is_location], columns[self.is_location] - self.n_random
+        self.n_traits = self.columns.max(initial=0) + 1
         self._in_root = (
             np.searchsorted(self.random, rows[~self.is_location]),
             columns[~self.is_location],
@@ -64,12 +64,12 @@ class PopulationParameters:
         """The tables, of shape (draws, coefficients, random coefficients + traits)."""
         table = np.zeros((len(root), self.size, self.n_random + self.n_traits))
         table[:, self.random, : self.n_random] = root
-        table[:, self.rows, self.n_random + self.traits] = locations
+        table[:, self.rows, self.n_random + self.columns] = locations
         return table
 
     def untable(self, table: Array) -> tuple[Array, Array]:
         """Undo `table`."""
-        locations = table[:, self.rows, self.n_random + self.traits]
+        locations = table[:, self.rows, self.n_random + self.columns]
         return locations, table[:, self.random, : self.n_random]
 
     def means_and_sds(self, params: Array) -> Array:
@@ -80,17 +80,22 @@ class PopulationParameters:
         sds = sds.reshape(*params.shape[:-1], -1)
         return np.concatenate([params[..., self.is_location], sds], axis=-1)
 
-    def linked(self, values: Array) -> Array:
-        """Random coefficients from their underlying values, in place; they are on axis 1."""
-        for j, sign in enumerate(self.signs[self.random]):
+    def with_constant(self, traits: Array) -> Array:
+        """The persons' traits as the table takes them."""
+        return np.column_stack([np.ones(len(traits)), traits])[:, : self.n_traits]
+
+    def means(self, params: Array, traits: Array) -> Array:
+        """The underlying means, of shape (persons, coefficients, rows of parameters)."""
+        table = np.zeros((self.n_traits, self.size, len(params)))
+        table[self.columns, self.rows] = params[:, self.is_location].T
+        return np.tensordot(self.with_constant(traits), table, 1)
+
+    def linked(self, values: Array, which: Array | slice = slice(None)) -> Array:
+        """Some coefficients from their underlying values, in place; they are on axis 1."""
+        for j, sign in enumerate(self.signs[which]):
             if sign:
                 values[:, j] = sign * np.exp(np.minimum(values[:, j], LARGEST_EXPONENT))
         return values
-
-    def random_coefficients(self, params: Array, z: Array) -> Array:
-        """The coefficients from standard normals, both (persons, random, rows of parameters)."""
-        mean, root = self.split(params)
-        return self.linked((root @ z.T + mean[:, self.random, None]).T)
 
 
 def lower_root(root: Array) -> Array:

@@ -54,7 +54,7 @@ class PersonBlock:
         self.z, self._momentum[:] = self.t[:, :n_random], 0
         self.z[:], self.t[:, n_random:] = rng.standard_normal(self.z.shape), traits[..., None]
         links = layout.mixing.mixture(np.zeros(len(layout.is_location)))._replace(
-            loadings=np.eye(size), shapes=np.zeros(size, np.int64)
+            loadings=np.eye(size), shifts=np.empty((size, 0)), shapes=np.zeros(size, np.int64)
         )
         batches = aligned(kernel.BATCH * size), aligned(kernel.BATCH * n_random)
         person = person_workspace(panel, persons)

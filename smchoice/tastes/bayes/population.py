@@ -65,25 +65,47 @@ class PosteriorPopulation(Population):
         layout, draws = self.layout, self.posterior.draws
         roots = (layout.split(chain)[1] for chain in draws)
         cov = np.mean([(root @ root.mT).mean(axis=0) for root in roots], axis=0)
-        mean = draws[..., : layout.size].mean(axis=(0, 1))
+        mean = draws.mean(axis=(0, 1))[layout.is_location]
         return self.at(layout.join(mean[None], np.linalg.cholesky(cov)[None])[0])
 
-    def _tastes(self, params: Array, random_coefficients: Array) -> Tastes:
-        count, _, n_draws = random_coefficients.shape
-        values = np.empty((count, self.layout.size, n_draws))
-        values[:] = params[:, : self.layout.size].T
-        values[:, self.layout.random] = random_coefficients
-        return Tastes(values, np.full((count, n_draws), 1 / n_draws))
+    @cached_property
+    def _predictive(self) -> tuple[Array, Array]:
+        """Draws of the parameters, and with each one the deviations from its means."""
+        # A pair of mirrored normals shares its parameters, so that their errors cancel.
+        layout, params = self.layout, np.tile(self.parameter_draws(PREDICTIVE_DRAWS // 2), (2, 1))
+        z = population_normals(layout.n_random, PREDICTIVE_DRAWS)
+        deviations = np.zeros((layout.size, PREDICTIVE_DRAWS))
+        deviations[layout.random] = (layout.split(params)[1] @ z.T)[..., 0].T
+        return params, deviations
+
+    def _with_traits(self, traits: Array) -> Tastes:
+        params, deviations = self._predictive
+        values = self.layout.linked(self.layout.means(params, traits) + deviations)
+        return Tastes(values, np.full((1, PREDICTIVE_DRAWS), 1 / PREDICTIVE_DRAWS))
 
     @cached_property
     def _everyone(self) -> Tastes:
-        # A pair of mirrored normals shares its parameters, so that their errors cancel.
-        params = np.tile(self.parameter_draws(PREDICTIVE_DRAWS // 2), (2, 1))
-        z = population_normals(len(self.layout.random), PREDICTIVE_DRAWS)
-        return self._tastes(params, self.layout.random_coefficients(params, z))
+        return self._with_traits(np.empty((1, 0)))
 
     def tastes(self, data: ChoiceData) -> Tastes:
-        return self._everyone if self.everyone is None else self.everyone.tastes(data)
+        if self.everyone is not None:
+            return self.everyone.tastes(data)
+        return (
+            self._with_traits(data.person_traits) if self.layout.mixing.shifts else self._everyone
+        )
+
+    def some_tastes(self, data: ChoiceData, which: Array) -> Tastes:
+        if self.everyone is not None:
+            return self.everyone.some_tastes(data, which)
+        (params, deviations), layout = self._predictive, self.layout
+        values = deviations.T[which]
+        traits = layout.with_constant(data.person_traits)
+        for p, k, column in zip(
+            np.flatnonzero(layout.is_location), layout.rows, layout.columns, strict=True
+        ):
+            values[..., k] += params[which, p] * traits[:, column, None]
+        weights = np.full(which.shape, 1 / PREDICTIVE_DRAWS)
+        return Tastes(layout.linked(np.ascontiguousarray(values.mT)), weights)
 
     def redrawn(
         self,
@@ -117,9 +139,12 @@ class PosteriorPopulation(Population):
         draws = enumerate(self.parameter_draws(POOLED_DRAWS))
         return [self.at(params).rough(seed) for seed, params in draws]
 
-    def _newcomers(self, data: ChoiceData, persons: Array) -> Tastes:
+    def _newcomers(
+        self, data: ChoiceData, persons: Array, traits: Array | None, params: Array
+    ) -> Tastes:
         """Persons who had no part in the fit, by importance sampling under each of many draws."""
-        parts = [population.conditional(data, persons) for population in self._pooled]
+        populations = self._pooled if len(params) > 1 else [self.at(params[0]).rough(0)]
+        parts = [population.conditional(data, persons, traits) for population in populations]
         weights = np.hstack([part.weights for part in parts]) / len(parts)
         return Tastes(np.dstack([part.coefficients for part in parts]), weights)
 
@@ -131,18 +156,18 @@ class PosteriorPopulation(Population):
         draws: slice = slice(None),
     ) -> Tastes:
         kept, params = self.posterior.person_draws, self._kept_params[draws]
-        if data is not self.sample or kept is None:
-            return self._newcomers(data, persons)
-        if len(kept) == data.n_persons:
-            return self._tastes(params, kept[persons, :, draws])
+        own_traits = data.person_traits[persons]
+        is_changed = traits is not None and not np.array_equal(traits, own_traits)
+        if data is not self.sample or kept is None or is_changed:
+            return self._newcomers(data, persons, traits, params)
         # A frequency weight of zero leaves a person out of the fit.
         is_in = data.task_weights[data.person_starts[:-1]] > 0
-        own = self._tastes(params, kept[np.cumsum(is_in)[persons] - 1, :, draws])
-        new = (
-            self._newcomers(data, persons)
-            if len(params) > 1
-            else self.at(params[0]).rough(0).conditional(data, persons)
-        )
+        values = self.layout.means(params, own_traits)
+        values[:, self.layout.random] = kept[np.cumsum(is_in)[persons] - 1, :, draws]
+        own = Tastes(values, np.full((len(persons), len(params)), 1 / len(params)))
+        if is_in.all():
+            return own
+        new = self._newcomers(data, persons, traits, params)
         weights = np.hstack(
             [own.weights * is_in[persons, None], new.weights * ~is_in[persons, None]]
         )

@@ -90,7 +90,8 @@ class Prior:
         """The prior that the keyword asks for, in the units at some ``typical`` coefficients."""
         random, utility, is_log = layout.random, specification.utility, layout.signs != 0
         slopes = specification.linearised(data, typical)
-        second, average = slopes.gram / (data.n_rows - data.n_tasks), data.person_traits.mean(0)
+        second = slopes.gram / (slopes.n_rows - slopes.n_tasks)
+        average = layout.with_constant(data.person_traits).mean(axis=0)
         # A parameter inside the utility has no natural zero, and may be far from it.
         is_inner = np.isin(layout.mixing.names, list(utility.parameters))
         locations = _of_locations(layout, slopes, second, is_inner, typical, given is None)
@@ -101,7 +102,8 @@ class Prior:
             covariance = dfs, np.linalg.cholesky(basis), np.zeros((len(random), 0))
             return cls(layout, locations, given.mean_precision, average, *covariance)
         names = layout.mixing.random_names
-        pooled = [layout.mixing.names[k] for k in layout.mixing.correlated if not is_log[k]]
+        mixing = layout.mixing
+        pooled = [mixing.names[k] for k in mixing.correlated if mixing.random[k] == "normal"]
         basis, numbers = attribute_basis(utility.design, names, pooled, second[random][:, random])
         basis = np.where(is_log[random], LOG_SPREAD * np.eye(len(random)), SPREAD * basis)
         dfs, membership = WISHART_DF + layout.block_size - 1, np.eye(numbers.max() + 1)[numbers]
@@ -131,23 +133,19 @@ def _of_locations(
     is_default: bool,
 ) -> Locations:
     """Zellner's g-prior, which follows any recoding of the columns or of the persons' traits."""
-    scales, is_log, traits = slopes.scales, layout.signs != 0, slopes.person_traits
+    scales, is_log = slopes.scales, layout.signs != 0
+    traits = layout.with_constant(slopes.person_traits)
     # The user's prior covers the random coefficients' means, which leaves only their shifts.
     is_covered = np.isin(np.arange(layout.size), layout.random) & (not is_default)
-    is_plain, units = ~is_log & ~is_inner, np.outer(scales, scales)
-    joint = np.zeros_like(second)
-    for is_together in (is_plain & is_covered, is_plain & ~is_covered):
-        block = np.ix_(is_together, is_together)
-        joint[block] = np.linalg.inv(np.linalg.inv(second / units)[block]) * units[block]
-    if is_default:  # Utility differs by this much, whatever the other coefficients are.
-        joint = second * np.outer(is_plain, is_plain)
+    is_plain = ~is_log & ~is_inner & np.isin(np.arange(layout.size), layout.rows)
+    joint = second * np.outer(is_plain, is_plain) * (is_covered[:, None] == is_covered)
     apart = np.diag(np.where(is_log, LOG_MEAN_SD**-2, is_inner * (scales / MEAN_SD) ** 2))
     centre = typical * is_inner
     size = np.where(layout.signs * centre > 0, abs(centre), 1 / scales)
-    centre = np.where(is_log, np.log(size), centre)[layout.rows] * (layout.traits == 0)
+    centre = np.where(is_log, np.log(size), centre)[layout.rows] * (layout.columns == 0)
 
-    average = traits.mean(axis=0)[layout.traits] * is_covered[layout.rows]
-    moments = (traits.T @ traits / len(traits))[np.ix_(layout.traits, layout.traits)]
+    average = traits.mean(axis=0)[layout.columns] * is_covered[layout.rows]
+    moments = (traits.T @ traits / len(traits))[np.ix_(layout.columns, layout.columns)]
     moments -= np.outer(average, average)
     apart, joint = (x[np.ix_(layout.rows, layout.rows)] * moments for x in (apart, joint))
     if is_default:

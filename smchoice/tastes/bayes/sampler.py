@@ -2,7 +2,7 @@
 
 A sweep makes three moves, each of which leaves the posterior as it is:
 
-1. All population parameters and all persons' standard normals together, by Hamiltonian Monte Carlo.
+1. All parameters and all persons' standard normals together, by Hamiltonian Monte Carlo.
    A spread that the choices barely reveal is pinned by the persons' own draws, whether their
    coefficients or their standard normals are held. Steps that alternate between the population and
    the persons therefore take it on a slow random walk, where one long path takes it straight across.
@@ -46,7 +46,7 @@ class Sampler:
         self, panel: Panel, traits: Array, prior: Prior, start: Array, rng: np.random.Generator
     ):
         self.layout, self.rng = prior.layout, rng
-        self.n_persons = len(traits)
+        self.n_persons, traits = len(traits), self.layout.with_constant(traits)
         cells = len(traits) * LANES * self.layout.size
         n_blocks = 1 if 2 * cells < BLOCK_CELLS else 2 * -(-cells // (2 * BLOCK_CELLS))
         blocks = np.array_split(np.arange(len(traits)), min(n_blocks, MAX_BLOCKS, len(traits)))
@@ -69,7 +69,7 @@ class Sampler:
         """The persons' own, of shape (persons, random coefficients, chains)."""
         table = self.state.table[:, self.layout.random]
         values = np.concatenate([block.times(table) for block in self.blocks])
-        return self.layout.linked(values)
+        return self.layout.linked(values, self.layout.random)
 
     def _place(self, position: Array) -> None:
         self.position, self.state = position, self.coordinates.state(position)
@@ -112,8 +112,8 @@ class Sampler:
     def _renew(self, curvature: Array | None = None) -> None:
         """Renew the mass matrices; given the persons' ``curvature``, rotate the coordinates first.
 
-        The population's is the sum of the outer products of the persons' gradients, which estimates their
-        information as in the method of Berndt, Hall, Hall and Hausman, plus the prior's curvature.
+        The population's is the prior's curvature plus the outer products of the persons'
+        gradients, which estimate their information (Berndt, Hall, Hall and Hausman).
         """
         if curvature is not None:
             old = self.state

@@ -12,22 +12,25 @@ from smchoice.estimation.constraints import Space
 from smchoice.estimation.optimiser import Search, maximise
 from smchoice.tastes.bayes.parameters import PopulationParameters
 from smchoice.tastes.common import CommonLikelihood
+from smchoice.tastes.continuous.checks import within_domain
+from smchoice.tastes.continuous.parameters import Mixing
 
 
 class Pilot(NamedTuple):
-    """Rough common coefficients, their units and covariance, and what is wrong with the data."""
+    """Rough common coefficients, their covariance's root, a start, and what is wrong."""
 
     coefficients: Array
-    scales: Array
-    cov: Array
+    root: Array
+    start: Array
     problems: list[str]
 
 
-def pilot_fit(common: CommonLikelihood, may_separate: bool) -> Pilot:
+def pilot_fit(common: CommonLikelihood, mixing: Mixing, may_separate: bool) -> Pilot:
     """The conditional logit; for separated data, if allowed, a few steps towards it."""
-    specification, space = common.specification, Space.free(common.scales)
+    specification, components = common.specification, np.array(mixing.without_mean, int)
+    space = Space.free(common.scales).fixing(components, 0.0 * components)
     try:
-        optimum, is_separated = common.under(space.constraints), False
+        optimum, is_separated = common.fit(Search(space)), False
     except SeparationError as error:
         if not may_separate:
             raise SeparationError(
@@ -39,26 +42,27 @@ def pilot_fit(common: CommonLikelihood, may_separate: bool) -> Pilot:
     # One unit of information more keeps the scatter within reach where the data have none.
     information = np.eye(len(scales)) - optimum.evaluation.hessian / np.outer(scales, scales)
     values, axes = np.linalg.eigh(information)
-    cov = (axes / values.clip(1)) @ axes.T / np.outer(scales, scales)
+    root = np.linalg.cholesky((axes / values.clip(1)) @ axes.T) / scales[:, None]
+    start = mixing.start(optimum.params, np.linalg.norm(root, axis=1), scales)
+    start = within_domain(specification, common.data, mixing, start)
     if is_separated:
-        direction = separating_direction(informative_rows(slopes))
-        names = np.array(specification.names)[slice(None) if direction is None else direction != 0]
+        has_mean = np.setdiff1d(np.arange(len(scales)), mixing.without_mean)
+        direction = separating_direction(informative_rows(slopes)[has_mean])
+        culprits = has_mean if direction is None else has_mean[direction != 0]
+        names = [specification.names[k] for k in culprits]
         problems.append(
-            f"The data are separated: the fit improves for ever along {a_few(names.tolist())}, so "
+            f"The data are separated: the fit improves for ever along {a_few(names)}, so "
             "the prior alone limits their size. Typically a level is never or always chosen."
         )
-    return Pilot(optimum.params, scales, cov, problems)
+    return Pilot(optimum.params, root, start, problems)
 
 
 def scattered_starts(
     layout: PopulationParameters, pilot: Pilot, n_chains: int, rng: np.random.Generator
 ) -> Array:
     """A row of parameters for each chain, scattered so that R-hat can tell."""
-    coefficients, scales, cov, _ = pilot
-    start = layout.mixing.start(coefficients, np.sqrt(np.diag(cov)), scales)
-    locations, root = layout.split(np.tile(start, (n_chains, 1)))
-    scatter = 3 * np.linalg.cholesky(cov * np.outer(scales, scales)) / scales[:, None]
+    locations, root = layout.split(np.tile(pilot.start, (n_chains, 1)))
     noise = rng.standard_normal((n_chains, layout.size))
-    shifts = np.where(layout.signs, 0.2 * noise, noise @ scatter.T)
-    locations += shifts[:, layout.rows] * (layout.traits == 0)
+    shifts = np.where(layout.signs, 0.2 * noise, 3 * noise @ pilot.root.T)
+    locations += shifts[:, layout.rows] * (layout.columns == 0)
     return layout.join(locations, root * 2 ** rng.uniform(-1, 1, (n_chains, layout.n_random, 1)))
