@@ -1,6 +1,6 @@
 """The mixed logit by Markov chain Monte Carlo."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -10,6 +10,8 @@ import pandas as pd
 
 from smchoice.analysis import random_coefficients
 from smchoice.analysis.posterior import PosteriorDistribution
+from smchoice.data.interactions import Persons
+from smchoice.data.traits import keys_of_means, parse_means
 from smchoice.errors import (
     ChoiceDataError,
     a_few,
@@ -19,8 +21,8 @@ from smchoice.errors import (
     check_option,
     warn,
 )
+from smchoice.estimation.constraints import Space
 from smchoice.kernels.lanes import LANES
-from smchoice.kernels.person import blocks_of
 from smchoice.models.base import ChoiceModel
 from smchoice.parallel import threads
 from smchoice.report.traces import traces
@@ -32,26 +34,29 @@ from smchoice.tastes.bayes.chains import (
     RHAT_BELOW,
     Posterior,
     run_chains,
-    scattered_starts,
 )
 from smchoice.tastes.bayes.inverse_wishart import InverseWishart
 from smchoice.tastes.bayes.parameters import PopulationParameters
 from smchoice.tastes.bayes.population import ESTIMATE_DRAWS, PosteriorPopulation
 from smchoice.tastes.bayes.prior import Prior
 from smchoice.tastes.bayes.sampler import Sampler
+from smchoice.tastes.bayes.starts import pilot_fit, scattered_starts
 from smchoice.tastes.common import CommonLikelihood
+from smchoice.tastes.continuous.checks import check_traits
 from smchoice.tastes.continuous.description import describe
+from smchoice.tastes.continuous.likelihood import Problem
 from smchoice.tastes.continuous.parameters import Mixing
+from smchoice.utility.terms import PersonScale
 
-KINDS = ("normal", "lognormal", "neg_lognormal")
-MAX_CHAINS, MAX_DRAWS, MAX_BLOCKS = 1024, 1_000_000, 64
+KINDS = ("normal", "lognormal", "neg_lognormal", "zero_mean_normal")
+MAX_CHAINS, MAX_DRAWS, MOST_TRACES = 1024, 1_000_000, 12
 
 
 class HierarchicalResults(PopulationResults):
     """The posterior of `HierarchicalLogit`.
 
-    The parameters are the means, under the columns' names, then ``sd.<column>``. For a lognormal
-    coefficient they describe the underlying normal.
+    The parameters are the means, under the columns' names, then ``mean.<column>.<variable>``
+    for ``means=``, then ``sd.<column>``. For a lognormal coefficient they describe the underlying normal.
 
     Attributes
     ----------
@@ -67,8 +72,8 @@ class HierarchicalResults(PopulationResults):
         The number of chains, and the draws that each kept and discarded.
     """
 
-    def __init__(self, model: Any, posterior: Posterior):
-        self.model, self._posterior = model, posterior
+    def __init__(self, model: Any, posterior: Posterior, data_problems: Sequence[str] = ()):
+        self.model, self._posterior, self._data_problems = model, posterior, list(data_problems)
         self._names = pd.Index(model.exog_names)
         self._draws = model.layout.means_and_sds(posterior.draws)
         self.nobs, self.n_persons = model.nobs, model.sample.n_persons
@@ -76,7 +81,7 @@ class HierarchicalResults(PopulationResults):
         self.n_warmup, self.converged = posterior.n_warmup, bool(posterior.has_mixed.all())
 
     def _state(self) -> dict[str, Any]:
-        return {"posterior": self._posterior}
+        return {"posterior": self._posterior, "data_problems": self._data_problems}
 
     def remove_data(self) -> None:
         """Drop the estimation sample and the persons' draws. The population's draws remain."""
@@ -137,7 +142,7 @@ class HierarchicalResults(PopulationResults):
             and ``corr.<name>``. Each is followed by its posterior sd, such as ``sd_se``.
         """
         mixing, draws = self.model.mixing, self._predictive.parameter_draws(ESTIMATE_DRAWS)
-        values = np.array([describe(mixing, params) for params in draws])
+        values = np.array([describe(mixing, params, self.model.persons) for params in draws])
         return random_coefficients.with_errors(mixing, values.mean(axis=0), values.std(axis=0))
 
     @cached_property
@@ -168,12 +173,14 @@ class HierarchicalResults(PopulationResults):
         return arviz.from_dict({"posterior": posterior})
 
     def plot_trace(self, names: str | Sequence[str] | None = None, *, ax: Any = None) -> Any:
-        """Draw the chains. Those that have mixed overlap in a band with no trend.
+        """Draw the chains, with the one that differs most from the rest in colour.
+
+        Those that have mixed overlap in a band with no trend.
 
         Parameters
         ----------
         names : str or list of str, optional
-            The parameters to show; the default is all.
+            The parameters to show; the default is all, or the 12 with the largest R-hat.
         ax : Axes or array of Axes, optional
             One for each of them.
 
@@ -181,22 +188,24 @@ class HierarchicalResults(PopulationResults):
         -------
         Figure
         """
-        shown = as_list("names=", self._names if names is None else names)
+        slowest = self._names[np.sort(np.argsort(-self._posterior.rhat)[:MOST_TRACES])]
+        shown = as_list("names=", slowest if names is None else names)
         for name in shown or [None]:
             check_option("parameter", name, self._names)
         positions = self._names.get_indexer(shown)
         return traces(self._draws[..., positions], shown, self._posterior.rhat[positions], ax)
 
     def problems(self) -> list[str]:
-        """What is wrong with the chains; ``fit`` warns of the same."""
+        """What is wrong with the data or the chains; ``fit`` warns of the same."""
         if self.converged:
-            return []
+            return list(self._data_problems)
         return [
+            *self._data_problems,
             f"The chains have not mixed for {a_few(self._names[~self._posterior.has_mixed])}: the "
             f"largest R-hat is {self.rhat.max():.3f} (it should be under {RHAT_BELOW}) and the "
             f"smallest effective sample size {self.ess.min():.0f} (over {ESS_ABOVE}) after "
             f"{self.n_samples:,} draws a chain. Look at plot_trace(); raise n_samples and "
-            "n_warmup, or make fewer coefficients random."
+            "n_warmup, or make fewer coefficients random.",
         ]
 
     def _parameter_table(self, alpha: float) -> pd.DataFrame:
@@ -216,7 +225,7 @@ class HierarchicalResults(PopulationResults):
         return [
             ("Method", "MCMC"),
             *self.model.sample.facts(),
-            ("Prior", "half-t" if self.model.prior is None else "inverse Wishart"),
+            ("Prior", "default" if self.model.prior is None else "inverse Wishart"),
             ("Chains", str(self.chains)),
             ("Draws a Chain", f"{self.n_samples:,}"),
             ("Warm-up", f"{self.n_warmup:,}"),
@@ -224,11 +233,15 @@ class HierarchicalResults(PopulationResults):
         ]
 
     def _further_tables(self, alpha: float) -> list[pd.DataFrame]:
-        return random_coefficients.for_summary(self.model.mixing, self.random_summary)
+        return super()._further_tables(alpha) + random_coefficients.for_summary(
+            self.model.mixing, self.random_summary, self.model.persons
+        )
 
     def _notes(self) -> list[str]:
         return (
-            self.problems() + random_coefficients.meanings(self.model.mixing) + self.model.notes()
+            self.problems()
+            + random_coefficients.meanings(self.model.mixing, self.model.persons)
+            + self.model.notes()
         )
 
     def __repr__(self) -> str:
@@ -249,12 +262,17 @@ class HierarchicalLogit(ChoiceModel):
         See `from_formula`, which is the usual way in. Sampling weights are refused.
     random : list or dict, optional
         The columns or whole terms whose coefficients vary: a list if all are normal, or
-        ``{name: distribution}`` with "normal", "lognormal" or "neg_lognormal". The default is all.
+        ``{name: distribution}`` with "normal", "lognormal", "neg_lognormal", or "zero_mean_normal"
+        for an error component. It takes the ``parameters`` too. The default is every column's.
+    means, ordered : optional
+        As in `MixedLogit`: persons' variables that shift the means, and attributes whose
+        part-worths every person has in order.
     correlated : bool or list
         False for independent coefficients, or those of the random ones that are correlated.
     prior : InverseWishart, optional
-        The default is free of the variables' units: wide normals for the means, half-t standard
-        deviations, and correlations drawn gently towards zero.
+        The default is free of the variables' units, base levels and coding. It treats an
+        attribute's levels alike, learns how much each attribute varies over persons, and draws
+        correlations gently towards zero.
 
     Examples
     --------
@@ -268,30 +286,64 @@ class HierarchicalLogit(ChoiceModel):
     results_class = HierarchicalResults
     _by_person = True
 
+    def _trait_formulas(self, frame: pd.DataFrame, namespace: Any, options: dict[str, Any]) -> Any:
+        return parse_means(options.get("means"), frame, namespace)
+
+    def _default_random(self) -> list[str]:
+        utility = self._utility
+        # The steps of an ordered attribute have other names, and are random in any case.
+        own = [
+            n for n in utility.names if n in utility.reported_names and n not in utility.parameters
+        ]
+        return own or list(utility.parameters)
+
     def _read_keywords(
-        self, *, random: Any = None, correlated: Any = True, prior: InverseWishart | None = None
+        self,
+        *,
+        random: Any = None,
+        correlated: Any = True,
+        means: Any = None,
+        prior: InverseWishart | None = None,
     ) -> dict[str, Any]:
+        if self.roles.response == "shares":
+            raise ChoiceDataError(
+                "response='shares' does not say how many choices a task is worth, which a "
+                "posterior's intervals depend on. Use MixedLogit, or response='counts'."
+            )
+        if isinstance(self._utility, PersonScale):
+            raise ChoiceDataError(
+                "HierarchicalLogit takes no random 'scale' outside wtp_space=. Leave it out, since "
+                "correlated coefficients allow for differences in scale; or use MixedLogit."
+            )
         if self.roles.weights is not None:
             raise ChoiceDataError(
                 f"weights={self.roles.weights!r}: sampling weights have no place in a posterior, "
                 "and would make its intervals wrong. Use MixedLogit; or, for counts of identical "
                 "persons, freq_weights=."
             )
-        utility = self._utility
-        mixing = Mixing.parse(
-            utility.names, utility.positions, _checked(random, utility.names), correlated
-        )
+        random = self._default_random() if random is None else _checked(random)
+        mixing = Mixing.parse(self._utility.names, self._utility.positions, random, correlated)
         if not isinstance(prior, InverseWishart | None):
             raise ChoiceDataError(f"prior={prior!r} must be None or smchoice.InverseWishart(...).")
         prior = prior and InverseWishart(*prior.resolve(mixing.random_names), prior.mean_precision)
-        return mixing.keywords() | {"prior": prior}
+        persons = Persons.of(self.study, mixing.random)
+        return mixing.keywords() | {
+            "prior": prior,
+            "means": keys_of_means(means),
+            "persons": persons,
+        }
 
     def _assemble(self, options: dict[str, Any], rule: Any = None) -> None:
         super()._assemble(options)
         names, positions = self.specification.names, self._utility.positions
-        self.mixing = Mixing.parse(names, positions, options["random"], options["correlated"])
-        self.layout, self.prior = PopulationParameters(self.mixing), options["prior"]
-        self._name_parameters(names + [f"sd.{name}" for name in self.mixing.random_names])
+        mixing = Mixing.parse(names, positions, options["random"], options["correlated"])
+        traits = self.study.traits.designs if self.study.traits else []
+        self.mixing = mixing = mixing.shifted_by(positions, options.get("means", []), traits)
+        self.layout, self.prior = PopulationParameters(mixing), options["prior"]
+        self.persons: Persons | None = options.get("persons")
+        self.interactions = self.persons.pairs if self.persons else ()
+        locations = mixing.param_names[: mixing.is_location.sum()]
+        self._name_parameters(locations + [f"sd.{name}" for name in mixing.random_names])
 
     def fit(
         self,
@@ -309,9 +361,10 @@ class HierarchicalLogit(ChoiceModel):
         ----------
         n_samples : int, optional
             Draws a chain, after the warm-up. The default goes on until R-hat is under 1.01 and
-            the effective sample size over 400 for every mean and sd, up to 10,000.
+            the effective sample size over 400 for every mean and sd, up to 10,000, or
+            fewer where each is costly.
         n_warmup : int, optional
-            Draws a chain that tune the sampler and are discarded. The default is 150, and more
+            Draws a chain that tune the sampler and are discarded. The default is 80, and more
             if the chains then still disagree.
         chains : int
             The default number of chains is computed side by side, so fewer take no less time.
@@ -325,7 +378,7 @@ class HierarchicalLogit(ChoiceModel):
         Warns
         -----
         EstimationWarning
-            If the chains have not mixed.
+            If the chains have not mixed, or if the data are separated and ``prior`` was given.
         """
         chains = check_count("chains", chains, 1, MAX_CHAINS)
         if n_samples is not None:
@@ -342,21 +395,18 @@ class HierarchicalLogit(ChoiceModel):
                 data.take_persons(np.repeat(np.arange(len(counts)), counts)), counts=None
             )
         with threads(n_jobs):
-            panel, common = (
-                self.specification.panel(data),
-                CommonLikelihood(self.specification, data),
-            )
-            blocks = np.array_split(
-                np.arange(data.n_persons), min(len(blocks_of(panel, 0)), MAX_BLOCKS)
-            )
-            starts = scattered_starts(self.layout, common, n_groups * LANES, rng).reshape(
-                n_groups, LANES, -1
-            )
-            prior = Prior.of(self.prior, self.layout, common.linearised)
-            samplers = [Sampler(panel, blocks, prior, start, rng) for start in starts]
+            specification, layout = self.specification, self.layout
+            panel = specification.panel(data)
+            common, mixing = CommonLikelihood(specification, data), self.mixing
+            problem = Problem(panel, np.ones(data.n_persons), common.gram, mixing, "adaptive", 0)
+            check_traits(problem, Space.free(mixing.scales(common.scales, problem.trait_moments)))
+            pilot = pilot_fit(common, mixing, may_separate=self.prior is not None)
+            starts = np.split(scattered_starts(layout, pilot, n_groups * LANES, rng), n_groups)
+            prior = Prior.of(self.prior, layout, specification, data, pilot.coefficients)
+            samplers = [Sampler(panel, data.person_traits, prior, start, rng) for start in starts]
             first_copies = (np.cumsum(counts) - counts)[counts > 0]
             posterior = run_chains(samplers, chains, first_copies, n_samples, n_warmup, bool(disp))
-        results = self.results_class(self, posterior)
+        results = self.results_class(self, posterior, pilot.problems)
         for problem in results.problems():
             warn(problem)
         return results
@@ -379,8 +429,8 @@ class HierarchicalLogit(ChoiceModel):
                 )
 
 
-def _checked(random: Any, names: list[str]) -> Iterable[Any]:
-    """The keyword ``random``, with its default, if it asks only for what can be sampled."""
+def _checked(random: Any) -> Any:
+    """The keyword ``random``, if it asks only for what can be sampled."""
     if isinstance(random, Mapping):
         others = [kind for kind in random.values() if kind not in KINDS]
         if others:
@@ -388,4 +438,4 @@ def _checked(random: Any, names: list[str]) -> Iterable[Any]:
                 f"HierarchicalLogit takes the distributions {a_few(KINDS)}, not {a_few(others)}. "
                 "MixedLogit has more."
             )
-    return names if random is None else random
+    return random
