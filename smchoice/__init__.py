@@ -18,7 +18,7 @@ from smchoice.utility.base import Utility
 
 if TYPE_CHECKING:
     from smchoice.analysis.comparison import compare, lr_test
-    from smchoice.data.reshape import explode_ranks, wide_to_long
+    from smchoice.data.reshape import explode_ranks, join_design, wide_to_long
     from smchoice.models.hierarchical import HierarchicalLogit
     from smchoice.models.individual import IndividualLogit
     from smchoice.models.latent_class import LatentClassLogit
@@ -45,6 +45,7 @@ __all__ = [
     "compare",
     "datasets",
     "explode_ranks",
+    "join_design",
     "load",
     "lr_test",
     "maximize_likelihood",
@@ -63,6 +64,7 @@ _LAZY = {
     "NestedLogit": "models.nested",
     "compare": "analysis.comparison",
     "explode_ranks": "data.reshape",
+    "join_design": "data.reshape",
     "lr_test": "analysis.comparison",
     "wide_to_long": "data.reshape",
 }

@@ -24,7 +24,7 @@ from smchoice.report import persons as pictures
 from smchoice.tastes.population import Population, Tastes, moments
 
 
-def _quantiles(values: Array, weights: Array, levels: Sequence[float]) -> Array:
+def person_quantiles(values: Array, weights: Array, levels: Sequence[float]) -> Array:
     """Weighted quantiles of (persons, variables, tastes) over tastes, one slice a level."""
     order = np.broadcast_to(np.argsort(values), (len(weights), *values.shape[1:]))
     below = np.cumsum([own[rows] for own, rows in zip(weights, order, strict=True)], axis=2)
@@ -156,7 +156,7 @@ def conditional_intervals(
 
     def describe(tastes: Tastes, persons: slice) -> list[Array]:
         values, levels = whole(tastes.coefficients, persons)[:, varying], [alpha / 2, 1 - alpha / 2]
-        return [*moments(values, tastes.weights), *_quantiles(values, tastes.weights, levels)]
+        return [*moments(values, tastes.weights), *person_quantiles(values, tastes.weights, levels)]
 
     whole, (mean, _) = fitted.whole(choices), inference.central.moments(choices)
     varies = np.ptp(inference.population.tastes(first).coefficients[0], axis=1) > 0
@@ -223,7 +223,7 @@ def conditional_wtp(
         found = np.full((3, persons.stop - persons.start, len(worths)), np.nan)
         with np.errstate(divide="ignore", invalid="ignore"):
             ratios = np.stack(worths, axis=1) / -money[:, None]
-        found[:, present] = _quantiles(
+        found[:, present] = person_quantiles(
             ratios, np.broadcast_to(weights, money.shape), [0.5, alpha / 2, 1 - alpha / 2]
         )
         return found

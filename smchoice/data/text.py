@@ -13,6 +13,7 @@ from smchoice.errors import ChoiceDataError, a_few, check_option
 
 # What is left of a missing value after astype(str), and a spreadsheet's failed formulas.
 VOID = frozenset(["", "nan", "NaN", "<NA>", "inf", "-inf", "#N/A", "#VALUE!", "#DIV/0!", "#REF!"])
+NOT_SHOWN = "(not shown)"  # The level of an attribute that a concept lacks; it has no coefficient.
 
 _NUMBER = re.compile(
     r"['(]?[-+\u2212]?\s*[$€£¥₹]?\s*[-+]?[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?\s*[$€£¥₹%]?[-)]?"

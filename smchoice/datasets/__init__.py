@@ -6,9 +6,17 @@ from importlib.resources import files
 import numpy as np
 import pandas as pd
 
+from smchoice.datasets.survey import headphones_survey
 from smchoice.errors import check_count, check_option
 
-__all__ = ["big_mac", "laptops", "laptops_true_coefficients", "simulate_laptops", "travel_mode"]
+__all__ = [
+    "big_mac",
+    "headphones_survey",
+    "laptops",
+    "laptops_true_coefficients",
+    "simulate_laptops",
+    "travel_mode",
+]
 
 _LEVELS: dict[str, list] = {
     "brand": ["Acer", "Dell", "Apple"],

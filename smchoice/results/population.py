@@ -8,7 +8,10 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import numpy as np
 import pandas as pd
 
-from smchoice.analysis import effects, persons, prediction, welfare
+from smchoice.analysis import best_product as product_search
+from smchoice.analysis import effects, person_draws, persons, prediction, welfare
+from smchoice.analysis import partworths as conjoint
+from smchoice.analysis import person_fit as screening
 from smchoice.analysis import shares as market_shares
 from smchoice.analysis import wtp as willingness
 from smchoice.analysis.fitted import FittedModel, Inference
@@ -74,6 +77,14 @@ class PopulationResults(ParameterResults):
     demand_curve = method(market_shares.demand_curve)
     plot_shares = method(market_shares.plot_shares)
     plot_demand_curve = method(market_shares.plot_demand_curve)
+
+    partworths = method(conjoint.partworths)
+    importances = method(conjoint.importances)
+    plot_partworths = method(conjoint.plot_partworths)
+    plot_importances = method(conjoint.plot_importances)
+    person_fit = method(screening.person_fit)
+    conditional_draws = method(person_draws.conditional_draws)
+    best_product = method(product_search.best_product)
 
     elasticities = method(effects.elasticities)
     diversion_ratios = method(effects.diversion_ratios)

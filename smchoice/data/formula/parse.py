@@ -19,6 +19,7 @@ from smchoice.data.formula.expression import Variables
 from smchoice.data.formula.factors import Factor, Levels
 from smchoice.data.formula.names import is_call, parse, resolve
 from smchoice.data.limits import MAX_COLUMNS, check_size
+from smchoice.data.text import NOT_SHOWN
 from smchoice.errors import ChoiceDataError, IdentificationError, a_few
 
 Codes = tuple[str, ...]  # A term, as the codes of its factors; the intercept has none.
@@ -259,7 +260,8 @@ def _code(terms: list[Codes], values: Values) -> dict[Codes, Term]:
     samples: dict[str, Any] = {}
     for code, value in values.items():
         if isinstance(value, Levels):
-            samples[code] = patsy.builtins.C([], value.contrast, value.levels)
+            shown = [level for level in value.levels if level != NOT_SHOWN]
+            samples[code] = patsy.builtins.C([], value.contrast, shown)
         else:
             samples[code] = np.zeros((1, len(value)))
     lookups = [patsy.Term([patsy.LookupFactor(code) for code in term]) for term in terms]
@@ -275,10 +277,10 @@ def _code(terms: list[Codes], values: Values) -> dict[Codes, Term]:
 
     coded = {}
     for term, subterms in info.term_codings.items():
-        recipes = []
+        recipes: list[Any] = []
         for subterm in subterms:
             options = [
-                list(subterm.contrast_matrices[factor].matrix.T)
+                _at_every_level(subterm.contrast_matrices[factor].matrix, values[factor.name()])
                 if factor in subterm.contrast_matrices
                 else range(info.factor_infos[factor].num_columns)
                 for factor in subterm.factors
@@ -290,3 +292,10 @@ def _code(terms: list[Codes], values: Values) -> dict[Codes, Term]:
         names = info.column_names[info.term_slices[term]]
         coded[tuple(f.name() for f in term.factors)] = Term(term.name(), names, recipes)
     return coded
+
+
+def _at_every_level(contrasts: Array, value: Any) -> list[Any]:
+    """The contrasts' columns. A level that is not shown is the others' average, in any coding."""
+    if NOT_SHOWN in value.levels:
+        contrasts = np.insert(contrasts, value.levels.index(NOT_SHOWN), contrasts.mean(axis=0), 0)
+    return list(contrasts.T)

@@ -9,12 +9,21 @@ from smchoice.arrays import Array, segment_max, segment_sum, spread
 from smchoice.data import columns
 from smchoice.data.choice_data import Roles
 from smchoice.data.limits import check_table_size, within_memory
+from smchoice.data.reshape.orderings import ranks_from_ordering
 from smchoice.data.tasks import Tasks, find_tasks
-from smchoice.errors import ChoiceDataError, KeywordError
+from smchoice.errors import ChoiceDataError, KeywordError, as_list
 
 
 @within_memory()
-def explode_ranks(data: Any, rank: Any, task: Any = None, person: Any = None) -> pd.DataFrame:
+def explode_ranks(
+    data: Any,
+    rank: Any = None,
+    task: Any = None,
+    person: Any = None,
+    *,
+    ordering: Any = None,
+    alt: Any = "alt",
+) -> pd.DataFrame:
     """Turn each ranking into a choice of the best, then of the best that is left, and so on.
 
     A logit on the result is the rank-ordered logit (Beggs, Cardell and Hausman 1981).
@@ -23,13 +32,19 @@ def explode_ranks(data: Any, rank: Any, task: Any = None, person: Any = None) ->
     ----------
     data : DataFrame
         One row for each alternative in each ranking.
-    rank : str
-        The rank; 1 is best. In a partial ranking the rest are missing, or share the last rank.
-        They are taken to be worse than all that are ranked.
+    rank : str, optional
+        Each row's rank; 1 is best. In a partial ranking the rest are missing, or share the last
+        rank. They are taken to be worse than all that are ranked.
     task : str, optional
         The ranking. It may be left out if each person gave one.
     person : str, optional
         Who ranked.
+    ordering : list of str, optional
+        In place of ``rank``: columns that hold the best alternative, the second and so on,
+        repeated on the ranking's rows. Those after ``...`` count from the bottom, as in
+        ``["best", ..., "worst"]``. A blank ends a partial ranking.
+    alt : str
+        The column of the labels that ``ordering`` holds.
 
     Returns
     -------
@@ -43,6 +58,17 @@ def explode_ranks(data: Any, rank: Any, task: Any = None, person: Any = None) ->
     A mixed logit must hold tastes fixed over a ranking's stages. If the data have no persons,
     fit it with ``person="original_<task>"``.
     """
+    if (rank is None) == (ordering is None):
+        raise KeywordError(
+            "Give either rank=, a column with each row's rank, or ordering=, the columns that name "
+            "the best alternative, the second and so on."
+        )
+    if isinstance(rank, list):
+        raise KeywordError(
+            "rank= is one column. If these columns name the best alternative, the second and so "
+            "on, pass them as ordering=. If each holds one alternative's rank, stack them with "
+            "wide_to_long."
+        )
     if task is None and person is None:
         raise KeywordError("Say which rows form one ranking, with task=, person= or both.")
     if task == person:
@@ -52,7 +78,11 @@ def explode_ranks(data: Any, rank: Any, task: Any = None, person: Any = None) ->
         )
     frame = columns.as_frame(data)
     rankings = find_tasks(frame, Roles(person) if task is None else Roles(task, person))
-    places, n_stages = _places(columns.column(frame, rank, "rank="), rankings)
+    if ordering is None:
+        ranks = columns.column(frame, rank, "rank=")
+    else:
+        ranks = ranks_from_ordering(frame, as_list("ordering=", ordering), alt, rankings)
+    places, n_stages = _places(ranks, rankings)
     sizes = np.diff(rankings.starts)
     n_rows = int(np.sum(n_stages * sizes - n_stages * (n_stages - 1) // 2))
     advice = "Keep the top ranks alone, and set the others to NaN."
