@@ -34,7 +34,7 @@ def read_codes(frame: pd.DataFrame, name: Any, purpose: str, blank: int | None =
         raise ChoiceDataError(
             f"{name!r}, for {purpose}, must hold whole numbers from 0, but holds "
             f"{a_few(values[is_faulty].unique())} in the rows {a_few(frame.index[is_faulty])}. "
-            "Correct or recode them, and remove any rows of notes or totals."
+            "Correct or recode them, and remove any rows or columns of notes or totals."
         )
     return numbers.astype(np.int64)
 
