@@ -7,16 +7,16 @@ import pandas as pd
 
 from smchoice.analysis.blocks import person_blocks
 from smchoice.analysis.fitted import FittedModel
-from smchoice.analysis.persons import describe_persons
+from smchoice.analysis.persons import unknown_moments
 from smchoice.arrays import Array
 from smchoice.data.limits import MAX_CELLS
 from smchoice.errors import check_count
 from smchoice.parallel import in_threads
-from smchoice.tastes.population import Tastes, moments
+from smchoice.tastes.population import Tastes
 
 
 def _resampled(tastes: Tastes, n_persons: int, order: Array, rng: np.random.Generator) -> Array:
-    """``len(order)`` of each person's tastes, by systematic resampling (Kitagawa 1996)."""
+    """``len(order)`` of each person's tastes, by systematic resampling."""
     weights, n = tastes.weights, len(order)
     if weights.shape[1] >= n and len(tastes.coefficients) > 1 and not np.ptp(weights):
         # A Markov chain's draws: persons keep theirs together, and so their joint distribution.
@@ -53,7 +53,7 @@ def conditional_draws(
     Returns
     -------
     DataFrame
-        Indexed by person and draw, with a column for each coefficient.
+        Indexed by person and draw, with the columns of `conditional_means`.
     """
     choices, inference = fitted.study.read(data, with_response=True), fitted.inference
     size = fitted.specification.n_utility
@@ -65,21 +65,18 @@ def conditional_draws(
     turn = rng.permutation(len(populations))[np.arange(n) % len(populations)]
     served = [(populations[k], np.flatnonzero(turn == k)) for k in np.unique(turn)]
     orders = [rng.permutation(len(draws)) for _, draws in served]
-    table = np.empty((choices.n_persons, n, size))
+    table, whole = np.empty((choices.n_persons, n, size)), fitted.whole(choices)
 
     def work(persons: slice) -> None:
         positions = np.arange(persons.start, persons.stop)
         own = np.random.default_rng([seed, 1, persons.start])
         for (population, draws), order in zip(served, orders, strict=True):
             tastes = population.conditional(choices, positions)
-            table[persons, draws] = _resampled(tastes, len(positions), order, own)[:, :size].mT
+            drawn = whole(_resampled(tastes, len(positions), order, own), persons)
+            table[persons, draws] = drawn[:, :size].mT
 
     list(in_threads(work, person_blocks(choices, populations[0].n_conditional)))
-    is_unknown = inference.unknown(
-        lambda p: describe_persons([p], choices, lambda tastes, _: moments(*tastes))[..., :size],
-        lambda values: np.nanmean(values, axis=(0, 1)),
-    )
-    if is_unknown is not False:
+    if (is_unknown := unknown_moments(fitted, choices)) is not False:
         table[np.broadcast_to(is_unknown.any(axis=0)[:, None], table.shape)] = np.nan
     index = pd.MultiIndex.from_product([choices.person_ids, pd.RangeIndex(n, name="draw")])
     return pd.DataFrame(table.reshape(-1, size), index, fitted.coefficient_names, copy=False)

@@ -74,6 +74,11 @@ def _moments(fitted: FittedModel, data: ChoiceData, population: Population) -> A
     return found[..., : fitted.specification.n_utility]
 
 
+def unknown_moments(fitted: FittedModel, data: ChoiceData) -> Any:
+    """Which of the persons' means and sds depend on what the fit could not estimate."""
+    return fitted.inference.unknown(partial(_moments, fitted, data), _typical)
+
+
 def _moment(fitted: FittedModel, data: Any, which: int) -> pd.DataFrame:
     choices = fitted.study.read(data, with_response=True)
     values = fitted.inference.value(partial(_moments, fitted, choices), _typical)[which]
@@ -170,7 +175,7 @@ def conditional_intervals(
     if len(varying):
         populations = inference.pooled() if parameter_uncertainty else [inference.central]
         table[:, :, varying] = describe_persons(populations, choices, describe)
-    is_unknown = inference.unknown(partial(_moments, fitted, choices), _typical)
+    is_unknown = unknown_moments(fitted, choices)
     table[np.broadcast_to(is_unknown, (2, *table.shape[1:]))[[0, 1, 0, 0]]] = np.nan
     return _by_person(table, choices, fitted.coefficient_names, ["mean", "sd", "lower", "upper"])
 

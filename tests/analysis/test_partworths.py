@@ -180,3 +180,22 @@ def test_pictures_show_their_tables_under_the_users_words():
     assert_allclose(dots[~np.isnan(dots)], results.partworths()["estimate"])
     widths = [bar.get_width() for bar in right.patches]
     assert_allclose(widths, results.importances()["estimate"].sort_values(ascending=False))
+
+
+def test_a_curve_with_a_parameter():
+    results = fit_logit("choice ~ brand + boxcox(price, power)", parameters={"power": 1})
+    b, table = results.params, results.partworths(levels={"price": [1, 2]})
+    half = b["boxcox(price, power)"] * (2 ** b["power"] - 1) / b["power"] / 2
+    assert_allclose(table.loc["price", "estimate"], [-half, half])
+    assert table["estimate"]["brand"].diff()["Dell"] == pytest.approx(b["brand[T.Dell]"])
+
+
+def test_means_that_depend_on_the_person():
+    keywords = {"random": {"price": "neg_lognormal"}, "means": "~ income"}
+    results = smc.MixedLogit.from_formula(FORMULA, study(), **PANEL, **keywords).fit()
+    unit = {"attributes": "price", "levels": {"price": [0, 2]}}
+    expected = results.random_summary().loc["price", ["mean", "mean_se", "sd"]]
+    assert_allclose(results.partworths(**unit).iloc[1][["estimate", "se", "sd"]], expected, 0.01)
+    assert_allclose(
+        results.partworths(True, **unit)["price", 2], results.conditional_means()["price"]
+    )
