@@ -42,7 +42,8 @@ formula, panel = "choice ~ Brand + Battery + Cancelling + Price", {"task": "task
 # we drop only those who also rushed.
 
 # %%
-first_pass = smc.MixedLogit.from_formula(formula, data, **panel, random=list(labels)).fit()
+varying = ["Brand", "Cancelling"]
+first_pass = smc.MixedLogit.from_formula(formula, data, **panel, random=varying).fit()
 fit = first_pass.person_fit()
 fit["rushed"] = answers.set_index("id")["minutes"] < 3
 print(pd.crosstab(fit["looks_random"], fit["rushed"]))

@@ -8,7 +8,8 @@ import pandas as pd
 
 from smchoice.analysis.blocks import probabilities
 from smchoice.analysis.fitted import FittedModel
-from smchoice.arrays import Array, segment_max, segment_sum, spread
+from smchoice.analysis.prediction import hits
+from smchoice.arrays import Array, segment_of, segment_sum
 from smchoice.data.choice_data import ChoiceData
 from smchoice.errors import check_alpha, check_count
 from smchoice.specification import Specification
@@ -20,30 +21,40 @@ MOST_LENGTHS = 5
 RANDOM_TASKS, FEWEST_RESPONDERS, MOST_RESPONDERS = 15_000, 100, 2000
 
 
-def _person_means(values: Array, data: ChoiceData) -> Array:
-    return segment_sum(values, data.person_starts) / np.diff(data.person_starts)
+def _judged(specification: Specification, data: ChoiceData) -> tuple[Specification, ChoiceData]:
+    """The answers by which persons are judged, each as a task, and the model for those."""
+    if data.second is None or data.roles.would_buy is None:
+        return specification.staged(data)
+    # The forced choices alone: it takes no attention to say "I would not buy" every time.
+    goods = np.flatnonzero(~data.is_outside)
+    starts, chosen = (np.searchsorted(goods, rows) for rows in (data.task_starts, data.second))
+    forced = data.select(slice(data.n_tasks), goods, starts, data.person_starts, data.person_ids)
+    return specification, replace(forced, chosen=chosen, second=None)
 
 
-def _chance(data: ChoiceData) -> Array:
-    """The log of the root likelihood, and the hit rate, if all alternatives are equally likely."""
-    return _person_means(np.array([-np.log(data.set_sizes), 1 / data.set_sizes]), data)
-
-
-def _fit(specification: Specification, population: Population, data: ChoiceData) -> Array:
-    """Each person's log of the root likelihood, and hit rate. A tie earns its share of a hit."""
-    probability = probabilities(specification, population, data, data)
-    highest = spread(segment_max(probability, data.task_starts), data.task_starts)
-    is_top = probability >= highest * (1 - 1e-12)
-    hits = is_top[data.chosen_rows] / segment_sum(is_top * 1, data.task_starts)
-    with np.errstate(divide="ignore"):
-        return _person_means(np.array([np.log(probability[data.chosen_rows]), hits]), data)
+def _fit(specification: Specification, population: Population, past: ChoiceData) -> Array:
+    """Each person's log of the root likelihood and hit rate, and then the same by chance."""
+    model, data = _judged(specification, past)
+    probability = probabilities(model, population, data, past)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        own = [data.sum_over_choices(np.log(probability)), hits(probability, data)]
+        chance = data.n_choices * [-np.log(data.set_sizes), 1 / data.set_sizes]
+        totals = segment_sum(np.vstack([*own, chance, data.n_choices]), data.person_starts)
+        return totals[:-1] / totals[-1]
 
 
 def _at_random(data: ChoiceData, persons: Array, rng: np.random.Generator) -> ChoiceData:
-    """These persons' tasks, answered by throwing dice."""
+    """These persons, with each task's answers shuffled over its alternatives."""
     taken = data.take_persons(persons)
-    chosen = taken.task_starts[:-1] + rng.integers(taken.set_sizes)
-    return replace(taken, chosen=chosen, person_ids=pd.RangeIndex(len(persons)))
+    stays = taken.is_outside & (taken.roles.would_buy is not None)
+    moved = np.lexsort((rng.random(taken.n_rows), stays, segment_of(taken.task_starts)))
+    return replace(
+        taken,
+        person_ids=pd.RangeIndex(len(persons)),
+        chosen=moved[taken.chosen_rows],
+        second=None if taken.second is None else moved[taken.second],
+        amounts=None if taken.amounts is None else taken.amounts[moved.argsort()],
+    )
 
 
 def _random_gains(fitted: FittedModel, data: ChoiceData, alpha: float, seed: int) -> Array:
@@ -63,8 +74,8 @@ def _random_gains(fitted: FittedModel, data: ChoiceData, alpha: float, seed: int
         persons = np.resize(rng.permutation(np.flatnonzero(n_tasks == length)), count)
         responders = _at_random(data, persons, rng)
         fit = _fit(fitted.specification, fitted.inference.central, responders)
-        logs, hits = fit - _chance(responders)
-        found.append([np.log(np.exp(logs).mean()), np.quantile(logs, 1 - alpha), hits.mean()])
+        logs, rates = (fit[:2] - fit[2:])[:, ~np.isnan(fit[0])]
+        found.append([np.log(np.exp(logs).mean()), np.quantile(logs, 1 - alpha), rates.mean()])
     return np.array([np.interp(np.log(n_tasks), np.log(lengths), x) for x in np.transpose(found)])
 
 
@@ -81,6 +92,9 @@ def person_fit(
     Tastes that were fitted to random answers explain them better than chance, so ``1 / J`` is too
     low a bar. Instead, simulated responders answer the same tasks at random, and get their own
     tastes in the same way.
+
+    In best-worst data both answers count. In a dual response only the forced choice does, though
+    both inform the tastes.
 
     Parameters
     ----------
@@ -101,8 +115,9 @@ def person_fit(
     check_alpha(alpha)
     seed = check_count("seed", seed, 0, 2**63 - 1)
     choices = fitted.study.read(data, with_response=True)
-    log_rlh, hit_rate = _fit(fitted.specification, fitted.inference.population, choices)
-    (log_chance, chance_hits), gains = _chance(choices), _random_gains(fitted, choices, alpha, seed)
+    fit = _fit(fitted.specification, fitted.inference.population, choices)
+    log_rlh, hit_rate, log_chance, chance_hits = fit
+    gains = _random_gains(fitted, choices, alpha, seed)
     table = {
         "n_tasks": np.diff(choices.person_starts),
         "rlh": np.exp(log_rlh),

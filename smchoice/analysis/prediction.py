@@ -108,15 +108,16 @@ def get_prediction(
     return Prediction(table)
 
 
-def _accuracy(probability: Array, data: ChoiceData) -> dict[str, float]:
-    """The log-likelihood and hit rate of the data's choices, with errors clustered by person.
-
-    A choice that ties with others for the highest probability earns its share of a hit.
-    """
-    weights, counts = unit_weights(data, by_person=False)
+def hits(probability: Array, data: ChoiceData) -> Array:
+    """How many of each task's choices were the likeliest; a tie earns its share of a hit."""
     highest = spread(segment_max(probability, data.task_starts), data.task_starts)
     is_top = probability >= highest * (1 - 1e-12)
-    hits = data.sum_over_choices(is_top * 1.0) / segment_sum(is_top.astype(int), data.task_starts)
+    return data.sum_over_choices(is_top * 1.0) / segment_sum(is_top.astype(int), data.task_starts)
+
+
+def _accuracy(probability: Array, data: ChoiceData) -> dict[str, float]:
+    """The log-likelihood and hit rate of the data's choices, with errors clustered by person."""
+    weights, counts = unit_weights(data, by_person=False)
     copies = counts if data.roles.person is None else segment_max(counts, data.person_starts)
 
     def total(values: Array) -> tuple[float, float]:
@@ -131,7 +132,7 @@ def _accuracy(probability: Array, data: ChoiceData) -> dict[str, float]:
         loglike, loglike_se = total(
             np.where(weights > 0, data.sum_over_choices(np.log(probability)), 0)
         )
-        hit_rate, hit_rate_se = np.divide(total(hits), weights @ data.n_choices)
+        hit_rate, hit_rate_se = np.divide(total(hits(probability, data)), weights @ data.n_choices)
     return {
         "loglike": loglike,
         "hit_rate": hit_rate,

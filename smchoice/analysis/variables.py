@@ -106,7 +106,7 @@ class Variable:
     def _base_first(self, code: str, levels: list[Any]) -> list[Any]:
         if code not in [term.name for term in self.study.design.terms]:
             return levels
-        _, coding = self.study.design.coding(code)
+        levels, coding = self.study.design.coding(code)
         return [levels[k] for k in np.argsort(coding.any(axis=1), kind="stable")]
 
     def _in_all_rows(self, values: Array) -> Array:

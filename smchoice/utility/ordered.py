@@ -36,7 +36,8 @@ def read_ordered(ordered: Any, design: Design, frame: pd.DataFrame) -> dict[str,
             for r in design.recipes
             if any(set(design.factors[c].variables) & set(factor.variables) for c in r)
         ]
-        if len(uses) != len(columns) or len(columns) != len(factor.levels or "ab") - 1:
+        n_steps = len(design.coding(factor.code)[0]) - 1 if factor.levels else 1
+        if len(uses) != len(columns) or len(columns) != n_steps:
             raise ChoiceDataError(
                 f"ordered= needs {name!r} to be in one term alone, as a number or as levels with a "
                 "base. For differences between persons use means=."

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import smchoice as smc
-from helpers import choose
+from helpers import PANEL, choose
 from smchoice.parallel import threads
 
 
@@ -55,3 +55,52 @@ def test_draws_follow_the_seed_alone():
     assert results.conditional_draws(5, data=newcomers).shape == (15, 6)
     with pytest.raises(smc.ChoiceDataError, match="limit"):
         results.conditional_draws(10**9)
+
+
+def second_answers(data, utility, seed):
+    """A best, a worst and a dual response for each task."""
+    best = choose(data, utility, seed).choice
+    worst = choose(data, -utility - 99 * best, seed + 10).choice
+    luck = np.random.default_rng(seed).logistic(size=len(data) // 3).repeat(3)
+    return data.assign(choice=best, worst=worst, buys=luck + 2 * (data.id % 3 - 1) > 0)
+
+
+@pytest.mark.parametrize(
+    ("keywords", "chance"),
+    [
+        ({"worst": "worst"}, 6**-0.5),
+        ({"worst": "worst", "best_worst": "paired"}, 1 / 6),
+        ({"would_buy": "buys"}, 1 / 3),
+    ],
+)
+def test_second_answers(keywords, chance):
+    data = study(500)
+    data = second_answers(data, -(1 + data.id % 4) * data.price + (data.brand == "Apple"), 0)
+    formula = "choice ~ brand + price"
+    logit = smc.ConditionalLogit.from_formula(formula, data, **PANEL, **keywords).fit()
+    table = logit.person_fit()
+    assert_allclose(table[["n_tasks", "chance_rlh"]], [[8, chance]] * 500)
+    if "worst" in keywords:
+        n_answers = 8 if "best_worst" in keywords else 16
+        assert n_answers * np.log(table["rlh"]).sum() == pytest.approx(logit.llf)
+    else:
+        probability = logit.predict()
+        forced = probability / probability.groupby([data.id, data.task]).transform("sum")
+        assert_allclose(
+            np.log(table["rlh"]), np.log(forced[data.choice == 1]).groupby(data.id).mean()
+        )
+
+    random = ["price", "Intercept"] if "would_buy" in keywords else ["price"]
+    mixed = smc.MixedLogit.from_formula(formula, data, **PANEL, random=random, **keywords).fit()
+    assert mixed.person_fit()["looks_random"].mean() < 0.5
+    assert 0.92 < mixed.person_fit(second_answers(data, 0, 1))["looks_random"].mean() < 0.98
+
+
+def test_counts_weigh_each_choice():
+    data = study().assign(n=lambda x: 2 * x.choice + (x.alt == 1))
+    results = smc.ConditionalLogit.from_formula(
+        "n ~ brand + price", data, **PANEL, response="counts"
+    ).fit()
+    table = results.person_fit()
+    assert 24 * np.log(table["rlh"]).sum() == pytest.approx(results.llf)
+    assert table["random_hit_rate"].mean() == pytest.approx(1 / 3, abs=0.01)

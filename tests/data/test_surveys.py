@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import smchoice as smc
-from helpers import PANEL, choose
+from helpers import PANEL, choose, reference_csv
 
 NAMES = ["brand", "battery", "noise", "price"]
 DESIGN, ANSWERS = smc.datasets.headphones_survey(60)
@@ -39,6 +39,18 @@ def test_each_person_gets_the_concepts_of_their_version(kind, first_task):
         assert row.choice == (own[pattern.format(task)] == row.alt)
         assert row.would_buy == (own[pattern.format(task) + "_none"] == 1)
         assert row.minutes == own.minutes
+
+
+def test_a_real_export_reaches_its_log_likelihood():
+    design, answers = (reference_csv(f"surveys/{name}.csv") for name in ["design", "answers"])
+    data = smc.join_design(
+        design, answers, "Q23_Random{}", would_buy="Q23_Random{}_none", attributes=list("abcde")
+    )
+    model = smc.ConditionalLogit.from_formula(
+        "choice ~ a + b + c + d + e", data, task="task", person="sys_RespNum", would_buy="would_buy"
+    )
+    results = model.fit()
+    assert (results.nobs, results.llf) == (2340, pytest.approx(-3166.0179, abs=5e-5))
 
 
 def test_the_order_of_rows_and_columns_and_their_types_do_not_matter():
@@ -97,6 +109,17 @@ def test_a_level_that_is_not_shown_adds_nothing_in_any_coding(outside_option):
         worths = results.partworths().loc["brand", "estimate"]
         assert worths.index.tolist() == [1, 2, 3]
         assert_allclose(worths.iloc[:2], expected.params[["b1", "b2"]], atol=1e-6)
+
+
+def test_ordered_levels_skip_the_one_that_is_not_shown():
+    design, answers = smc.datasets.headphones_survey()
+    design.loc[design.Task == 1, "Battery life:"] = 0
+    model = smc.MixedLogit.from_formula(
+        FORMULA, join(design, answers), **PANEL, random=["brand"], ordered={"battery": "increasing"}
+    )
+    worths = model.fit().partworths(by_person=True)["battery"]
+    assert worths.columns.tolist() == [1, 2, 3]
+    assert (np.diff(worths) > 0).all()
 
 
 def test_best_and_worst_as_positions_or_items():

@@ -15,6 +15,7 @@ from smchoice.data.formula.curves import Curve
 from smchoice.data.formula.expression import Variables
 from smchoice.data.formula.factors import Factor, Levels
 from smchoice.data.limits import check_size
+from smchoice.data.text import NOT_SHOWN
 from smchoice.errors import ChoiceDataError, did_you_mean
 from smchoice.storage import schema
 
@@ -118,7 +119,9 @@ class Design:
         if levels is None:
             raise ChoiceDataError(f"{name!r} is not a single categorical, so it has no levels.")
         (term,) = (term for term in self.terms if term.name == name)
-        return levels, np.column_stack([recipe[name] for recipe in term.recipes])
+        shown = [k for k, level in enumerate(levels) if level != NOT_SHOWN]
+        coding = np.column_stack([recipe[name] for recipe in term.recipes])
+        return [levels[k] for k in shown], coding[shown]
 
     def matrix(self, variables: Variables, n_rows: int) -> Array:
         """The design's columns for these variables, of shape (columns, rows)."""
