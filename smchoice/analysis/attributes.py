@@ -94,12 +94,13 @@ def read_attributes(fitted: FittedModel, names: Any, levels: Any) -> list[Attrib
     """The variables that differ between alternatives, or those named, at their levels."""
     study = fitted.study
     known = [name for name in study.design.variables if name not in study.census.of_tasks]
+    known = known or study.design.variables  # One yes/no offer each: nothing tells them apart.
     names = known if names is None else list(dict.fromkeys(as_list("attributes=", names)))
     levels = {} if levels is None else levels
     if not isinstance(levels, Mapping):
         raise ChoiceDataError("levels= must be a dict, like {'price': [1, 1.5, 2]}.")
     if not names:
-        raise ChoiceDataError("There is no attribute: no variable differs between alternatives.")
+        raise ChoiceDataError("There is no attribute to report on.")
     for name in names:
         check_option("attributes", name, known)
     for name in levels:

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import smchoice as smc
-from helpers import FORMULA, PANEL
+from helpers import FORMULA, PANEL, panel_with
 
 TABLE = ["estimate", "se", "lower", "upper"]
 PRICE_RANGE = np.ptp(study().price)
@@ -199,3 +199,34 @@ def test_means_that_depend_on_the_person():
     assert_allclose(
         results.partworths(True, **unit)["price", 2], results.conditional_means()["price"]
     )
+
+
+def test_yes_no_offers():
+    data = smc.datasets.big_mac()
+    results = smc.ConditionalLogit.from_formula(
+        "purchase ~ discount", data, outside_option=True
+    ).fit()
+    assert_allclose(
+        results.partworths()["estimate"], results.params["discount"] * (data.discount - 50)
+    )
+
+
+def test_what_depends_on_a_runaway_is_nan():
+    # Everyone always or never takes x1, so its spread has no bound.
+    data = panel_with(np.c_[-np.ones(120), np.resize([60, -60], 120), np.ones(120)], binary=[1])
+    with pytest.warns(smc.EstimationWarning):
+        results = smc.MixedLogit.from_formula(
+            "choice ~ x0 + x1 + x2", data, **PANEL, random=["x1"]
+        ).fit()
+    for call in [
+        lambda: results.partworths()["sd"],
+        lambda: results.partworths(by_person=True),
+        lambda: (
+            results.partworths(True, uncertainty=True)["upper"].droplevel(0).sort_index(level=0)
+        ),
+        lambda: results.conditional_draws(3),
+    ]:
+        with pytest.warns(smc.EstimationWarning, match="are NaN"):
+            table = call()
+        assert table["x1"].isna().any(axis=None)
+        assert table["x2"].notna().all(axis=None)
