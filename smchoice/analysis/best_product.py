@@ -10,7 +10,7 @@ import pandas as pd
 
 from smchoice.analysis.attributes import kinds_of, read_levels, repeated, values_in, with_values
 from smchoice.analysis.blocks import Block, by_block, draws_a_task
-from smchoice.analysis.fitted import FittedModel
+from smchoice.analysis.fitted import FittedModel, Quantity
 from smchoice.analysis.markets import read_scenario
 from smchoice.analysis.scenario import Scenario
 from smchoice.analysis.variables import Change, Variable
@@ -49,19 +49,17 @@ class Search:
         x = with_values(study, data, np.repeat(distinct, size), changed).x
         return x.reshape(len(x), -1, size)[:, kinds]
 
-    def exact(self, candidates: pd.DataFrame) -> Callable[[Population], Array]:
+    def exact(self, candidates: pd.DataFrame) -> Quantity:
         """The candidates' shares, as `shares` would give them."""
         data, rows = self.scenario.data, np.flatnonzero(self.scenario.products == self.position)
         advice = "Lower n_best, or give a market in place of long data."
         check_table_size(len(candidates) * data.n_rows, 4 * len(data.x), advice)
         shifts = np.zeros((len(candidates), *data.x.shape))
-        shifts[..., rows] = (
-            np.moveaxis(self._columns(data, rows, candidates), 2, 0) - data.x[:, rows]
-        )
+        shifts[..., rows] = np.moveaxis(self._columns(data, rows, candidates), 2, 0)
+        shifts[..., rows] -= data.x[:, rows]
         copies = self.scenario.after([Change(np.arange(len(data.x)), shift) for shift in shifts])
-        return lambda population: copies.shares(self.fitted.specification, population)[
-            :, self.position
-        ]
+        specification = self.fitted.specification
+        return lambda population: copies.shares(specification, population)[:, self.position]
 
     def rough(self, candidates: pd.DataFrame, n_pairs: int) -> Array:
         """Their shares from a few draws, the same for all. Rivals' utilities are found once."""
@@ -127,12 +125,20 @@ def _candidates(fitted: FittedModel, scenario: Scenario, options: Any) -> pd.Dat
     return pd.DataFrame(dict(zip(options, taken, strict=True)))
 
 
+def _kept_values(data: ChoiceData, rows: Array) -> dict[Any, Any]:
+    """The market's columns in which the product has one value. Our own start with a bracket."""
+    own = {name: values_in(data, name, rows) for name in data.frame if str(name)[:1] != "("}
+    return {name: values.iloc[0] for name, values in own.items() if values.nunique() == 1}
+
+
+def _the_share(candidates: pd.DataFrame, shares: Array) -> Array:
+    return shares
+
+
 def _scorer(objective: Any, fixed: dict[Any, Any]) -> Callable[[pd.DataFrame, Array], Array]:
     """The objective, as a function of candidates and their shares."""
 
     def score(candidates: pd.DataFrame, shares: Array) -> Array:
-        if isinstance(objective, str) and objective == "share":
-            return shares
         table = pd.DataFrame({**fixed, **candidates, "share": shares})
         try:
             found = (
@@ -147,7 +153,7 @@ def _scorer(objective: Any, fixed: dict[Any, Any]) -> Callable[[pd.DataFrame, Ar
                 "lambda x: x['share'] * (x['price'] - 0.7)."
             ) from error
 
-    return score
+    return _the_share if isinstance(objective, str) and objective == "share" else score
 
 
 def _best(scores: Array, count: int) -> Array:
@@ -156,6 +162,23 @@ def _best(scores: Array, count: int) -> Array:
     if not len(allowed):
         raise ChoiceDataError("objective= is missing or infinite for every combination.")
     return allowed[np.argsort(-scores[allowed], kind="stable")[:count]]
+
+
+def _with_leads(search: Search, objective: Quantity, is_share: bool, alpha: float) -> pd.DataFrame:
+    """The objective with its intervals, and each gap to the first with its standard error."""
+
+    def both(population: Population) -> Array:
+        values = objective(population)
+        return np.append(values, (1 + values[0] - values) / 2)  # Within (0, 1) if they are shares.
+
+    kind = {
+        "is_costly": search.scenario.is_costly,
+        "is_conditional": search.scenario.past is not None,
+    }
+    found = search.fitted.inference.estimate(both, alpha, rough=None, is_share=is_share, **kind)
+    table, gaps = found[: len(found) // 2], found[len(found) // 2 :]
+    behind = table["estimate"].iloc[0] - table["estimate"]
+    return table.assign(behind=behind, behind_se=2 * gaps["se"].to_numpy())
 
 
 def best_product(
@@ -208,42 +231,24 @@ def best_product(
             "That product is the outside option or unavailable: it has no levels."
         )
     search, candidates = Search(fitted, scenario, position), _candidates(fitted, scenario, options)
-    own = {
-        name: values_in(scenario.data, name, rows) for name in scenario.data.frame.columns.unique()
-    }
-    fixed = {
-        name: x.iloc[0] for name, x in own.items() if x.nunique() == 1 and str(name)[:1] != "("
-    }
-    score, inference = _scorer(objective, fixed), fitted.inference
+    score = _scorer(objective, _kept_values(scenario.data, rows))
     for n_pairs, n_spare in ROUNDS:
         if len(candidates) > 2 * n_best + n_spare:
             scores = score(candidates, search.rough(candidates, n_pairs))
             candidates = candidates.iloc[_best(scores, 2 * n_best + n_spare)].reset_index(drop=True)
-    shares = search.exact(candidates)(inference.population)
+    shares = search.exact(candidates)(fitted.inference.population)
     order = _best(score(candidates, shares), n_best)
-    leaders, shares = candidates.iloc[order].reset_index(drop=True), shares[order]
-    shares_at, size = search.exact(leaders), len(leaders)
+    leaders = candidates.iloc[order].reset_index(drop=True)
+    shares_at = search.exact(leaders)
 
-    def quantity(population: Population) -> Array:
-        values = score(leaders, shares_at(population))
-        return np.append(values, (1 + values[0] - values) / 2)  # Within (0, 1) if they are shares.
+    def objective_at(population: Population) -> Array:
+        return score(leaders, shares_at(population))
 
     if uncertainty:
-        is_share = isinstance(objective, str) and objective == "share"
-        found = inference.estimate(
-            quantity,
-            alpha,
-            is_share=is_share,
-            is_costly=scenario.is_costly,
-            is_conditional=conditional,
-        )
-        table, errors = found[:size].copy(), {"behind_se": 2 * found["se"].to_numpy()[size:]}
+        table = _with_leads(search, objective_at, score is _the_share, alpha)
     else:
-        is_unknown = inference.unknown(lambda p: quantity(p)[:size], 0.1)
-        table, errors = (
-            pd.DataFrame({"estimate": np.where(is_unknown, np.nan, score(leaders, shares))}),
-            {},
-        )
-    table["share"] = np.where(table["estimate"].isna(), np.nan, shares)
-    table = table.assign(behind=table["estimate"].iloc[0] - table["estimate"], **errors)
+        estimates = fitted.inference.value(objective_at, 0.1)
+        table = pd.DataFrame({"estimate": estimates, "behind": estimates[0] - estimates})
+    share = np.where(table["estimate"].isna(), np.nan, shares[order])
+    table.insert(table.columns.get_loc("behind"), "share", share)
     return table.set_axis(leaders.set_index(list(options)).index)

@@ -212,14 +212,15 @@ def test_yes_no_offers():
 
 
 def test_what_depends_on_a_runaway_is_nan():
-    # Everyone always or never takes x1, so its spread has no bound.
-    data = panel_with(np.c_[-np.ones(120), np.resize([60, -60], 120), np.ones(120)], binary=[1])
+    # Three persons in ten never take x1, so a class's coefficient on it has no bound.
+    never = np.random.default_rng(1).random((300, 1)) < 0.3
+    data = panel_with(np.where(never, [-1, -50, 0.5], [-1, 1.5, -0.5]), n_alts=4, binary=[1, 2])
+    data = data[data.groupby(["id", "task"]).x1.transform("min") == 0]
+    model = smc.LatentClassLogit.from_formula("choice ~ x0 + x1 + x2", data, **PANEL, n_classes=2)
     with pytest.warns(smc.EstimationWarning):
-        results = smc.MixedLogit.from_formula(
-            "choice ~ x0 + x1 + x2", data, **PANEL, random=["x1"]
-        ).fit()
+        results = model.fit()
     for call in [
-        lambda: results.partworths()["sd"],
+        lambda: results.partworths()["estimate"],
         lambda: results.partworths(by_person=True),
         lambda: (
             results.partworths(True, uncertainty=True)["upper"].droplevel(0).sort_index(level=0)
