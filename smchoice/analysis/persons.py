@@ -24,7 +24,7 @@ from smchoice.report import persons as pictures
 from smchoice.tastes.population import Population, Tastes, moments
 
 
-def _quantiles(values: Array, weights: Array, levels: Sequence[float]) -> Array:
+def person_quantiles(values: Array, weights: Array, levels: Sequence[float]) -> Array:
     """Weighted quantiles of (persons, variables, tastes) over tastes, one slice a level."""
     order = np.broadcast_to(np.argsort(values), (len(weights), *values.shape[1:]))
     below = np.cumsum([own[rows] for own, rows in zip(weights, order, strict=True)], axis=2)
@@ -72,6 +72,11 @@ def _moments(fitted: FittedModel, data: ChoiceData, population: Population) -> A
         [population], data, lambda t, who: moments(whole(t.coefficients, who), t.weights)
     )
     return found[..., : fitted.specification.n_utility]
+
+
+def unknown_moments(fitted: FittedModel, data: ChoiceData) -> Any:
+    """Which of the persons' means and sds depend on what the fit could not estimate."""
+    return fitted.inference.unknown(partial(_moments, fitted, data), _typical)
 
 
 def _moment(fitted: FittedModel, data: Any, which: int) -> pd.DataFrame:
@@ -156,7 +161,7 @@ def conditional_intervals(
 
     def describe(tastes: Tastes, persons: slice) -> list[Array]:
         values, levels = whole(tastes.coefficients, persons)[:, varying], [alpha / 2, 1 - alpha / 2]
-        return [*moments(values, tastes.weights), *_quantiles(values, tastes.weights, levels)]
+        return [*moments(values, tastes.weights), *person_quantiles(values, tastes.weights, levels)]
 
     whole, (mean, _) = fitted.whole(choices), inference.central.moments(choices)
     varies = np.ptp(inference.population.tastes(first).coefficients[0], axis=1) > 0
@@ -170,7 +175,7 @@ def conditional_intervals(
     if len(varying):
         populations = inference.pooled() if parameter_uncertainty else [inference.central]
         table[:, :, varying] = describe_persons(populations, choices, describe)
-    is_unknown = inference.unknown(partial(_moments, fitted, choices), _typical)
+    is_unknown = unknown_moments(fitted, choices)
     table[np.broadcast_to(is_unknown, (2, *table.shape[1:]))[[0, 1, 0, 0]]] = np.nan
     return _by_person(table, choices, fitted.coefficient_names, ["mean", "sd", "lower", "upper"])
 
@@ -223,7 +228,7 @@ def conditional_wtp(
         found = np.full((3, persons.stop - persons.start, len(worths)), np.nan)
         with np.errstate(divide="ignore", invalid="ignore"):
             ratios = np.stack(worths, axis=1) / -money[:, None]
-        found[:, present] = _quantiles(
+        found[:, present] = person_quantiles(
             ratios, np.broadcast_to(weights, money.shape), [0.5, alpha / 2, 1 - alpha / 2]
         )
         return found

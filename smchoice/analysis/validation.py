@@ -19,7 +19,7 @@ from smchoice.rules.base import Products
 from smchoice.tastes.population import Population
 
 
-def _likeliest(probability: Array, data: ChoiceData) -> Array:
+def likeliest(probability: Array, data: ChoiceData) -> Array:
     """1 for each task's likeliest row. Rows that tie share it."""
     highest = spread(segment_max(probability, data.task_starts), data.task_starts)
     is_top = (probability >= highest * (1 - 1e-12)) * 1.0
@@ -119,7 +119,7 @@ def evaluate(
 
     quantity, population = predictor(fitted, choices, conditional), fitted.inference.population
     probability = quantity(population)
-    hits = choices.sum_over_choices(_likeliest(probability, choices))
+    hits = choices.sum_over_choices(likeliest(probability, choices))
     table = pd.Series(_accuracy(loglikes(population, probability), hits, choices))
     is_unknown = np.any(fitted.inference.unknown(loglikes, 1.0))
     return table.mask(table.index.str.startswith("loglike") & is_unknown)
@@ -148,7 +148,7 @@ def prediction_table(
     """
     choices = fitted.study.read(data, with_response=True)
     probability = fitted.inference.value(predictor(fitted, choices, conditional), size=0.1)
-    predicted = probability if expected else _likeliest(probability, choices)
+    predicted = probability if expected else likeliest(probability, choices)
     codes, labels = products_of(choices)
     labels = pd.RangeIndex(codes.max() + 1) if labels is None else labels
     chosen = choices.responses * spread(unit_weights(choices, False)[0], choices.task_starts)
