@@ -23,8 +23,15 @@ MODELS = {
         {"nests": {"first": [1, 2], "last": [2, 3]}},
         {"constraints": "lambda.first = 0.7, alpha.2.first = 0.4"},
     ),
+    "probit": ("MultinomialProbit", {}, {}),
     "mixed": ("MixedLogit", {"random": RANDOM}, {}),
     "mixed with a lognormal price": ("MixedLogit", {"random": LOGNORMAL}, {}),
+    "mixed and nested": (
+        "MixedLogit",
+        {"random": ["brand[T.Apple]"], "nests": {"first two": [1, 2]}},
+        {},
+    ),
+    "mixture": ("LatentClassLogit", {"n_classes": 2, "random": ["brand[T.Apple]"]}, {}),
     "classes": ("LatentClassLogit", {"n_classes": 2, "membership": "~ income + region"}, {}),
     "hierarchical": ("HierarchicalLogit", {"random": LOGNORMAL}, {}),
 }

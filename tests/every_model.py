@@ -17,6 +17,11 @@ class Case:
     # How many standard errors the estimates may move when persons get other draws.
     simulation_error: float = 0.0
 
+    @property
+    def label(self):
+        extra = {"MixedLogit": "nests", "LatentClassLogit": "random"}.get(self.name)
+        return self.name + f" with {extra}" * (extra in self.keywords)
+
     def build(self, data, formula=FORMULA, **keywords):
         keywords = PANEL | self.keywords | keywords
         return getattr(smc, self.name).from_formula(formula, data, **keywords)
@@ -30,24 +35,28 @@ class Case:
             )
 
 
+NESTED = {"alt": "alt", "nests": {"pair": [1, 2]}}
 CROSSED = {"pair": [1, 2], "apart": [2]}
 CASES = [
     Case("ConditionalLogit"),
-    Case("NestedLogit", {"alt": "alt", "nests": {"pair": [1, 2]}}),
+    Case("NestedLogit", NESTED),
     Case("CrossNestedLogit", {"alt": "alt", "nests": CROSSED}),
+    Case("MultinomialProbit", {"alt": "alt"}),
     Case("MixedLogit", {"random": ["price"]}, simulation_error=0.1),
+    Case("MixedLogit", {"random": ["price"], "n_draws": 128} | NESTED, simulation_error=0.1),
     Case("LatentClassLogit", {"n_classes": 2}, {"n_starts": 32}),
+    Case("LatentClassLogit", {"n_classes": 2, "random": ["price"]}, {"n_starts": 4}, 0.1),
     Case("IndividualLogit"),
     Case("HierarchicalLogit", {"random": ["price"]}, simulation_error=0.3),
 ]
 LOGIT = CASES[0]
 
 
-BY_TASK = ["ConditionalLogit", "NestedLogit", "CrossNestedLogit"]
+BY_TASK = ["ConditionalLogit", "NestedLogit", "CrossNestedLogit", "MultinomialProbit"]
 NO_LIKELIHOOD = ["IndividualLogit", "HierarchicalLogit"]
 
 
 def every_model(*, but=()):
     """Run a test once for each model, as ``case``."""
     cases = [case for case in CASES if case.name not in but]
-    return pytest.mark.parametrize("case", cases, ids=lambda case: case.name)
+    return pytest.mark.parametrize("case", cases, ids=lambda case: case.label)

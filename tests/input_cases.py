@@ -158,8 +158,8 @@ FAULTY_ROWS = {
         {},
         "'id'.*'P1' and 'p1'.*Categorical",
     ),
-    "alternative twice": (
-        lambda d: edit(d, 1, alt=1),
+    "row twice": (
+        lambda d: pd.concat([d, d.query("choice == 0").iloc[:1]]),
         {"alt": "alt"},
         "twice in 'alt'.*id 1 task 1",
     ),
@@ -172,6 +172,11 @@ FAULTY_ROWS = {
 
 # These concern the response or the estimation alone. Row 2 is the first task's chosen one.
 FAULTY_SAMPLES = {
+    "alternative twice": (
+        lambda d: edit(d, 1, alt=1),
+        {"alt": "alt"},
+        "twice in 'alt'.*id 1 task 1",
+    ),
     "none chosen": (lambda d: edit(d, 2, choice=0), {}, "id 1 task 1.*outside_option=True.*drop"),
     "nothing ever chosen": (lambda d: d.assign(choice=0, alt=d.alt - 1), {"alt": "alt"}, "No row"),
     "everything chosen": (lambda d: d.assign(choice=1), {"alt": "alt"}, "Several rows"),

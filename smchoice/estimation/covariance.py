@@ -73,7 +73,7 @@ def covariance(
         bread = invert(-at.hessian, basis)
     matrix = bread.matrix
     if cov_type in SANDWICHES:
-        scores = at.score_obs * (at.weights / np.maximum(counts, 1))[:, None]
+        scores = at.score_obs * (at.weights / np.where(counts, counts, 1))[:, None]
         n_clusters = count_clusters(at.weights, counts, clusters)
         if clusters is not None:
             scores = np.column_stack([np.bincount(clusters, counts * s) for s in scores.T])

@@ -3,13 +3,16 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from smchoice.analysis import random_coefficients
+from smchoice.analysis import calibration, random_coefficients
+from smchoice.analysis.derived import Functions
 from smchoice.analysis.posterior import PosteriorDistribution
+from smchoice.analysis.uncertainty import draws_table
+from smchoice.arrays import Array
 from smchoice.data.interactions import Persons
 from smchoice.data.traits import keys_of_means, parse_means
 from smchoice.errors import (
@@ -56,7 +59,8 @@ class HierarchicalResults(PopulationResults):
     """The posterior of `HierarchicalLogit`.
 
     The parameters are the means, under the columns' names, then ``mean.<column>.<variable>``
-    for ``means=``, then ``sd.<column>``. For a lognormal coefficient they describe the underlying normal.
+    for ``means=``, then ``sd.<column>``. For a lognormal coefficient they describe the underlying
+    normal.
 
     Attributes
     ----------
@@ -72,8 +76,15 @@ class HierarchicalResults(PopulationResults):
         The number of chains, and the draws that each kept and discarded.
     """
 
-    def __init__(self, model: Any, posterior: Posterior, data_problems: Sequence[str] = ()):
+    def __init__(
+        self,
+        model: Any,
+        posterior: Posterior,
+        data_problems: Sequence[str] = (),
+        is_calibrated: bool = False,
+    ):
         self.model, self._posterior, self._data_problems = model, posterior, list(data_problems)
+        self._is_calibrated = is_calibrated
         self._names = pd.Index(model.exog_names)
         self._draws = model.layout.means_and_sds(posterior.draws)
         self.nobs, self.n_persons = model.nobs, model.sample.n_persons
@@ -81,7 +92,11 @@ class HierarchicalResults(PopulationResults):
         self.n_warmup, self.converged = posterior.n_warmup, bool(posterior.has_mixed.all())
 
     def _state(self) -> dict[str, Any]:
-        return {"posterior": self._posterior, "data_problems": self._data_problems}
+        return {
+            "posterior": self._posterior,
+            "data_problems": self._data_problems,
+            "is_calibrated": self._is_calibrated,
+        }
 
     def remove_data(self) -> None:
         """Drop the estimation sample and the persons' draws. The population's draws remain."""
@@ -153,6 +168,20 @@ class HierarchicalResults(PopulationResults):
 
     def _inference(self) -> PosteriorDistribution:
         return PosteriorDistribution(self._predictive)
+
+    def _derived(self, function: Functions, alpha: float, n_draws: int, seed: int) -> pd.DataFrame:
+        values = np.array(list(map(function, np.concatenate(self._draws))))
+        return draws_table(values.mean(axis=0), values, alpha)
+
+    def _moved(self, shift: Array, transform: Array | None = None) -> Self:
+        moves = np.broadcast_to(shift, self._draws.shape)
+        if transform is not None:
+            moves = moves + (self._draws - self.params.to_numpy()) @ (
+                transform.T - np.eye(len(shift))
+            )
+        posterior = self._posterior.moved(self.model.layout, moves)
+        is_calibrated = self._is_calibrated or transform is not None
+        return type(self)(self.model, posterior, self._data_problems, is_calibrated)
 
     def _log_signs(self) -> dict[str, int]:
         return random_coefficients.log_signs(self.model.mixing)
@@ -240,6 +269,7 @@ class HierarchicalResults(PopulationResults):
     def _notes(self) -> list[str]:
         return (
             self.problems()
+            + [calibration.NOTE] * self._is_calibrated
             + random_coefficients.meanings(self.model.mixing, self.model.persons)
             + self.model.notes()
         )
@@ -389,27 +419,36 @@ class HierarchicalLogit(ChoiceModel):
         n_groups = -(-chains // LANES)
         self._check_size(chains * (n_samples or FIRST_LOOK), n_groups * LANES)
 
-        data, counts = self.choices, self._counts.astype(np.int64)
-        if data.counts is not None:
-            data = replace(
-                data.take_persons(np.repeat(np.arange(len(counts)), counts)), counts=None
-            )
+        counts = self._counts.astype(np.int64)
+        first_copies = (np.cumsum(counts) - counts)[counts > 0]
         with threads(n_jobs):
-            specification, layout = self.specification, self.layout
-            panel = specification.panel(data)
-            common, mixing = CommonLikelihood(specification, data), self.mixing
-            problem = Problem(panel, np.ones(data.n_persons), common.gram, mixing, "adaptive", 0)
-            check_traits(problem, Space.free(mixing.scales(common.scales, problem.trait_moments)))
-            pilot = pilot_fit(common, mixing, may_separate=self.prior is not None)
-            starts = np.split(scattered_starts(layout, pilot, n_groups * LANES, rng), n_groups)
-            prior = Prior.of(self.prior, layout, specification, data, pilot.coefficients)
-            samplers = [Sampler(panel, data.person_traits, prior, start, rng) for start in starts]
-            first_copies = (np.cumsum(counts) - counts)[counts > 0]
+            samplers, problems = self._samplers(n_groups, rng)
             posterior = run_chains(samplers, chains, first_copies, n_samples, n_warmup, bool(disp))
-        results = self.results_class(self, posterior, pilot.problems)
+        results = self.results_class(self, posterior, problems)
         for problem in results.problems():
             warn(problem)
         return results
+
+    def _samplers(self, n_groups: int, rng: np.random.Generator) -> tuple[list[Sampler], list[str]]:
+        """So many groups of chains at their starts, and what is wrong with the data."""
+        specification, layout, mixing, data = (
+            self.specification,
+            self.layout,
+            self.mixing,
+            self.choices,
+        )
+        if data.counts is not None:
+            copies = np.repeat(np.arange(data.n_persons), self._counts.astype(np.int64))
+            data = replace(data.take_persons(copies), counts=None)
+        panel, common = specification.panel(data), CommonLikelihood(specification, data)
+        problem = Problem(panel, np.ones(data.n_persons), common.gram, mixing, "adaptive", 0)
+        check_traits(problem, Space.free(mixing.scales(common.scales, problem.trait_moments)))
+        pilot = pilot_fit(common, mixing, may_separate=self.prior is not None)
+        starts = np.split(scattered_starts(layout, pilot, n_groups * LANES, rng), n_groups)
+        prior = Prior.of(self.prior, layout, specification, data, pilot.coefficients)
+        return [
+            Sampler(panel, data.person_traits, prior, start, rng) for start in starts
+        ], pilot.problems
 
     def _check_size(self, n_draws: int, n_chains: int) -> None:
         sizes = {

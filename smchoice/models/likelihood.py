@@ -254,9 +254,8 @@ class LikelihoodModel(ChoiceModel, GenericLikelihoodModel):
 
     @property
     def _default_cov_type(self) -> str:
-        if self.roles.response == "shares":
-            return "cluster" if self.choices.are_choosers_apart else "HC0"
-        return "nonrobust" if self.roles.weights is None else "HC0"
+        is_true = self.roles.weights is None and self.roles.response != "shares"
+        return "nonrobust" if is_true else "HC0"
 
     def _cluster_by_person(self, fit: Fit, at: Evaluation, space: Space) -> None:
         """Where a person's tasks are taken as independent, keep errors that do not assume so."""
@@ -291,9 +290,12 @@ class LikelihoodModel(ChoiceModel, GenericLikelihoodModel):
         """A code for each unit's cluster; None if each unit is its own."""
         check_keywords(cov_kwds, ["groups"])
         data, groups = self.choices, cov_kwds.get("groups")
-        if cov_type != "cluster":
-            if groups is not None:
-                raise ChoiceDataError("Groups in cov_kwds need cov_type='cluster'.")
+        if cov_type != "cluster" and groups is not None:
+            raise ChoiceDataError("Groups in cov_kwds need cov_type='cluster'.")
+        # The parts of one task's shares are not independent, however they stand in the data.
+        if cov_type != "cluster" and not (
+            self.roles.response == "shares" and data.are_choosers_apart
+        ):
             return None
         codes = np.repeat(np.arange(data.n_persons), np.diff(data.person_starts))
         if groups is None and data.are_choosers_apart:

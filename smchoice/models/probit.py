@@ -69,13 +69,11 @@ class ProbitResults(LikelihoodResults):
         return [method, ("Integration", how), ("Integration Error", error), *facts]
 
     def _further_tables(self, alpha: float) -> list[pd.DataFrame]:
-        if not self.model.errors.parameters:
-            return []
-        return [
-            self.error_cov.rename_axis(f"error_cov, less {self.model.errors.labels[0]}").rename(
-                columns=str
-            )
-        ]
+        tables, errors = super()._further_tables(alpha), self.model.errors
+        if errors.parameters:
+            title = f"error_cov, less {errors.labels[0]}"
+            tables.append(self.error_cov.rename_axis(title).rename(columns=str))
+        return tables
 
 
 class MultinomialProbit(LikelihoodModel):

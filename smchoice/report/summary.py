@@ -96,7 +96,9 @@ class _Escaped:
         """The summary as CSV: the title, the tables and the notes, in rows of one length."""
         tables, notes = self._parts()
         rows = [[self._title], *(row for table in tables for row in table), *zip(notes)]
-        return pd.DataFrame(rows).to_csv(header=False, index=False, lineterminator="\n")
+        return pd.DataFrame(zip_longest(*rows)).T.to_csv(
+            header=False, index=False, lineterminator="\n"
+        )
 
     def _repr_html_(self) -> str:
         return self.as_html()

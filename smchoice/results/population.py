@@ -88,28 +88,26 @@ class PopulationResults(ParameterResults):
         data : DataFrame, optional
             The market or the long data that had them; the default is the estimation sample.
         """
-        study, se = self.model.study, self.bse.fillna(0).to_numpy()
+        study, mixing = self.model.study, getattr(self.model, "mixing", None)
         scenario = read_scenario(study, data)
-        targets, mixing = (
-            calibration.read_targets(shares, scenario),
-            getattr(self.model, "mixing", None),
-        )
+        targets = calibration.read_targets(shares, scenario)
         # Adding to the mean of a logarithm would move the spread too.
-        barred = (
-            [] if mixing is None else [mixing.names[k] for k in np.flatnonzero(mixing.log_signs)]
-        )
+        barred = [] if mixing is None else np.array(mixing.names)[mixing.log_signs != 0]
         variables = [study.roles.alt, shares.index.name if isinstance(shares, pd.Series) else None]
         moves = calibration.constants(study, list(self.params.index), variables, barred)
 
-        def shares_at(shift: Array) -> Array:
-            return scenario.shares(
-                self.model.specification, self._moved(shift)._inference().population
-            )[0]
+        def solve(results: Self) -> calibration.Calibration:
+            def shares_at(shift: Array) -> Array:
+                population = results._moved(shift)._inference().population
+                return scenario.shares(self.model.specification, population)[0]
+
+            se = self.bse.fillna(0).to_numpy()
+            return calibration.calibrate(shares_at, targets, moves, se, self._constraints)
 
         with threads():
-            return self._moved(
-                *calibration.calibrate(shares_at, targets, moves, se, self._constraints)
-            )
+            moved = self._moved(*solve(self))
+            # A posterior's shares depend a little on its spread, which has changed as well.
+            return moved._moved(solve(moved).shift)
 
     predict = method(prediction.predict)
     get_prediction = method(prediction.get_prediction)

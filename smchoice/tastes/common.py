@@ -13,7 +13,7 @@ from smchoice.data.separation import check_not_separated
 from smchoice.errors import ChoiceDataError
 from smchoice.estimation.constraints import Space
 from smchoice.estimation.covariance import invert
-from smchoice.estimation.likelihood import Evaluation
+from smchoice.estimation.likelihood import VALUE, Evaluation
 from smchoice.estimation.optimiser import Optimum, Search, maximise
 from smchoice.rules.logit import LogitRule
 from smchoice.specification import Specification
@@ -132,8 +132,20 @@ class CommonLikelihood:
         if not self._is_concave:
             slopes = specification.linearised(self.data, optimum.params)
         if space.n_free and not _is_surely_finite(slopes, optimum.evaluation, space.basis):
+            self._check_inside_domain(optimum.params, space)
             check_not_separated(slopes, specification.names, space.basis)
         return optimum
+
+    def _check_inside_domain(self, params: Array, space: Space) -> None:
+        for name in self.specification.utility.parameters:
+            k = self.specification.names.index(name)
+            nudge = 1e-6 / self.scales * (np.arange(len(params)) == k) * ~space.is_fixed
+            if not np.isfinite([self(params + h, VALUE).loglike for h in (nudge, -nudge)]).all():
+                raise ChoiceDataError(
+                    f"The likelihood has no peak: it rises until {name!r} is {params[k]:.4g}, "
+                    "beyond which a logarithm, root or power meets a negative number. Hold it "
+                    "with fit_constrained, or choose another form."
+                )
 
     def under(self, constraints: tuple[Array, Array]) -> Optimum:
         """The maximum under what a larger model's constraints imply for these coefficients."""

@@ -19,8 +19,8 @@ def study():
 
 
 @cache
-def _clean(name):
-    return next(case for case in CASES if case.name == name).fit(study())
+def _clean(label):
+    return next(case for case in CASES if case.label == label).fit(study())
 
 
 def assert_close(found, expected, standard_errors=0.0):
@@ -34,7 +34,7 @@ def assert_close(found, expected, standard_errors=0.0):
 @every_model()
 def test_row_order(case):
     shuffled = study().sample(frac=1, random_state=1)
-    results, expected = case.fit(shuffled), _clean(case.name)
+    results, expected = case.fit(shuffled), _clean(case.label)
     assert_close(results, expected)
     assert_allclose(results.bse, expected.bse, rtol=1e-4)
 
@@ -43,14 +43,14 @@ def test_row_order(case):
 def test_ids_spelt_in_the_same_order(case):
     data = study()
     data = data.assign(id=data.id.map("r{:04}".format), task=pd.to_datetime(data.task, unit="D"))
-    assert_close(case.fit(data), _clean(case.name))
+    assert_close(case.fit(data), _clean(case.label))
 
 
 @every_model(but=["IndividualLogit"])
 def test_ids_in_another_order(case):
     data = study()
     data = data.assign(id=data.id * 37 % 101, task=-data.task)
-    assert_close(case.fit(data), _clean(case.name), case.simulation_error)
+    assert_close(case.fit(data), _clean(case.label), case.simulation_error)
 
 
 @every_model(but=["IndividualLogit"])
@@ -58,7 +58,7 @@ def test_ids_in_another_order(case):
 def test_units(case, unit, origin):
     results, expected = (
         case.fit(study().eval(f"price = price * {unit} + {origin}")),
-        _clean(case.name),
+        _clean(case.label),
     )
     back = np.where(expected.params.index.str.contains("price"), unit, 1)
     moves = (results.params * back - expected.params) / expected.bse

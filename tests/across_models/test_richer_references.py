@@ -75,7 +75,8 @@ def test_closed_forms(name):
         if key in case:
             found = in_their_terms(model.fit(cov_type=cov_type), case, names)
             n = model.sample.n_persons
-            se = found.se * np.sqrt((n - 1) / n if cov_type == "cluster" else 1)
+            lacks_factor = cov_type == "cluster" and "times G/(G-1)" not in case[f"{key}_type"]
+            se = found.se * np.sqrt((n - 1) / n if lacks_factor else 1)
             by_person = "person" in case.get(f"{key}_type", "") and key == "se_robust"
             assert np.abs((found.estimate - list(case["params"].values())) / se).max() < 0.005
             if not by_person:

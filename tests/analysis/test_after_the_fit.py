@@ -44,7 +44,7 @@ def test_derived_honours_constraints_and_clusters():
     results = model.fit_constrained("ram[T.16] = ram[T.32]", cov_type="cluster")
     found = results.derived(["exp(ram[T.16] - ram[T.32])", "price ** 2"])
     assert_allclose(found.se, [0, 2 * abs(results.params.price) * results.bse.price], atol=1e-8)
-    with pytest.raises(smc.ChoiceDataError, match="'prise' is not a parameter.*price"):
+    with pytest.raises(smc.ChoiceDataError, match=r"'prise' is not a parameter.*price"):
         results.derived("2 * prise")
 
 
@@ -102,7 +102,7 @@ def test_the_errors_are_the_bootstraps():
         ("NestedLogit", NESTS),
         ("MixedLogit", {"random": ["ttme"]}),
         ("LatentClassLogit", {"n_classes": 2, "formula": "choice ~ alt + ttme"}),
-        ("HierarchicalLogit", {"random": ["ttme"], "person": "id"}),
+        ("HierarchicalLogit", {"random": ["alt[T.bus]"], "person": "id"}),
     ],
 )
 def test_calibration(model, keywords):
@@ -112,7 +112,8 @@ def test_calibration(model, keywords):
         ).fit()
         known = pd.Series([0.5, 0.3, 0.2], [1, 2, 3])
     else:
-        results, known = travel(model, **keywords).fit(), KNOWN
+        short = {"n_samples": 30, "n_warmup": 30} if model == "HierarchicalLogit" else {}
+        results, known = travel(model, **keywords).fit(**short), KNOWN
     before, calibrated = results.params, results.calibrate(known)
     shares = calibrated.shares()
     assert_allclose(shares.estimate[known.index], known, atol=1e-8)
@@ -120,6 +121,9 @@ def test_calibration(model, keywords):
     others = ~before.index.str.contains("alt")
     assert_allclose(calibrated.params[others], before[others])
     assert_allclose(calibrated.bse[others], results.bse[others])
+    if model == "HierarchicalLogit":
+        own = [r.conditional_means().mean() for r in (calibrated, results)]
+        assert_allclose(own[0] - own[1], (calibrated.params - before)[own[0].index], atol=0.02)
     assert results.params.equals(before)
     calibrated.save(file := io.BytesIO())
     assert "calibrated" in smc.load(io.BytesIO(file.getvalue())).summary().as_text()

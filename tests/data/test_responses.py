@@ -84,10 +84,12 @@ def test_shares_ignore_their_units_and_get_a_sandwich(repeats, name, person):
     data = repeats[1].query("task >= 2").assign(task=lambda d: d.id * 100 + d.task)
     points = data.assign(choice=data.choice * (1.5 + data.id))
     shares = build(points, name, response="shares", person=person).fit()
-    assert shares.cov_type in ("HC0", "cluster")
+    assert shares.cov_type == "HC0"
     assert shares.nobs == 320
     if name == "logit" or person is None:  # Every task has three choices.
-        counts = build(data, name, response="counts", person=person).fit(cov_type=shares.cov_type)
+        counts = build(data, name, response="counts", person=person).fit(
+            cov_type="HC0" if name == "logit" else "cluster"
+        )
         assert_allclose(shares.params, counts.params, atol=0.01)
         assert_allclose(shares.bse, counts.bse, rtol=0.02)
 

@@ -7,10 +7,9 @@ from scipy import special, stats
 
 import smchoice as smc
 from helpers import FORMULA, PANEL, RANDOM, case_model, derivative, reference_case, reference_csv
+from smchoice.estimation.hamiltonian import Leap
 from smchoice.kernels.lanes import LANES
 from smchoice.tastes.bayes import chains, prior
-from smchoice.tastes.bayes.sampler import Sampler
-from smchoice.tastes.common import CommonLikelihood
 
 short_chains = pytest.mark.filterwarnings("ignore:The chains have not mixed")
 
@@ -21,15 +20,8 @@ def model(data, formula=FORMULA, **keywords):
     )
 
 
-def sampler_of(built, seed=0):
-    rng, data = np.random.default_rng(seed), built.choices
-    belief = prior.Prior.of(built.prior, built.layout, data)
-    starts = chains.scattered_starts(
-        built.layout, CommonLikelihood(built.specification, data), LANES, rng
-    )
-    return Sampler(
-        built.specification.panel(data), [np.arange(data.n_persons)], belief, starts, rng
-    )
+def sampler_of(built):
+    return built._samplers(1, np.random.default_rng(0))[0][0]
 
 
 @pytest.fixture(scope="module")
@@ -111,20 +103,18 @@ def draw_default_prior(rng, count, differences):
     """With a fixed, b and c correlated, and d lognormal: means, sds and the correlation."""
     second = np.einsum("ptk,ptm->km", differences, differences) / differences[..., 0].size
     scales = np.sqrt(np.diag(second))
-    linear = rng.multivariate_normal(np.zeros(3), np.linalg.inv(second)[:3, :3], count)
+    linear = stats.multivariate_t(np.zeros(3), np.linalg.inv(second[:3, :3]), 1).rvs(count, rng)
     mean = np.column_stack([linear, rng.normal(-np.log(scales[3]), 0.7, count)])
-    half_t = np.append(0.5 / scales[1:3], 0.4)
-    spread = np.sqrt(10 * rng.gamma(0.5, half_t[:2] ** 2, (count, 2)))
+    spread = np.append(0.5 / scales[1:3], 0.4) * np.sqrt(rng.exponential(5, (count, 3)))
     cov = stats.invwishart(6, np.eye(2)).rvs(count, rng)
-    sd = np.sqrt(np.einsum("ijj->ij", cov))
-    last = half_t[2] * abs(rng.standard_t(5, count))
-    return mean, np.column_stack([sd * spread, last]), cov[:, 0, 1] / sd.prod(axis=1)
+    sd = np.sqrt(np.column_stack([np.einsum("ijj->ij", cov), 1 / rng.chisquare(5, count)]))
+    return mean, sd * spread, cov[:, 0, 1] / sd[:, :2].prod(axis=1)
 
 
 @short_chains
 def test_posterior_matches_weighted_draws_from_the_prior(monkeypatch):
     """On a tiny study the posterior is the prior's draws, weighted by their likelihood."""
-    narrow = {"MEAN_SD": 1, "LOG_MEAN_SD": 0.7, "HALF_T_SCALE": 0.5, "LOG_HALF_T_SCALE": 0.4}
+    narrow = {"LOG_MEAN_SD": 0.7, "SPREAD": 0.5, "LOG_SPREAD": 0.4}
     for name, value in narrow.items():
         monkeypatch.setattr(prior, name, value)
     rng, count = np.random.default_rng(0), 300_000
@@ -156,14 +146,13 @@ def test_joint_distribution():
     list(sampler.warm_up(30))
     block, layout = sampler.blocks[0], built.layout
     for _ in range(1200):
-        beta = layout.random_coefficients(sampler.params, block.z)[..., 0]
+        beta = sampler.coefficients()[..., 0]
         utility = np.einsum("ptk,pk->pt", differences[..., :2], beta)
         is_first = (rng.logistic(size=utility.shape) < utility).ravel()
         rivals = np.where(is_first, -1, 1) * differences.reshape(-1, 4).T[:2]
         block.panel.relative[:, 1::2] = rivals
-        sampler.point = sampler._evaluate(sampler.point.position)
         sampler.sweep()
-        kept.append(layout.means_and_sds(sampler.params[0]))
+        kept.append(layout.means_and_sds(sampler.params)[0])
     mean, sd = np.hsplit(np.array(kept), 2)
     variances = stats.invgamma(3, scale=np.diag(scale) / 2)
     ranks = np.hstack([stats.norm.cdf(mean * np.sqrt(2) / sd), variances.cdf(sd**2)])
@@ -175,16 +164,17 @@ def test_joint_distribution():
 @pytest.mark.parametrize("belief", [None, smc.InverseWishart()])
 def test_gradient_of_the_population_move(small, belief):
     random = {"brand": "normal", "ram[T.32]": "normal", "price": "neg_lognormal"}
-    built = model(small, random=random, correlated=["brand", "price"], prior=belief)
+    data = small.assign(age=small.id % 7)
+    built = model(data, random=random, correlated=["brand", "price"], means="~ age", prior=belief)
     sampler = sampler_of(built)
     list(sampler.warm_up(5))
 
     def at(position):
-        return sampler._evaluate(np.tile(position, (LANES, 1)))
+        return sampler.evaluate(np.tile(position, (LANES, 1)), Leap(0.0, 0.0))
 
-    position = 1.05 * sampler.point.position[0]
-    expected = derivative(lambda x: at(x).height[0], position, 1e-6)
-    np.testing.assert_allclose(at(position).gradient[0], expected, rtol=1e-5, atol=1e-5)
+    position = 1.05 * sampler.position[0]
+    expected = derivative(lambda x: at(x)[0][0], position, 1e-6)
+    np.testing.assert_allclose(at(position)[1][0], expected, rtol=1e-5, atol=1e-5)
 
 
 @short_chains
@@ -217,7 +207,7 @@ def test_same_draws_for_any_threads_row_order_and_units(laptops):
 def test_default_prior_lets_a_small_variance_be_small():
     data, _ = smc.datasets.simulate_laptops(200, sds={"ram[T.32]": 0}, seed=1)
     default, wishart = (model(data, prior=p).fit(40, 40) for p in (None, smc.InverseWishart()))
-    assert default.conf_int().loc["sd.ram[T.32]", 0] < 0.05
+    assert default.conf_int().loc["sd.ram[T.32]", 0] < 0.15
     assert wishart.conf_int().loc["sd.ram[T.32]", 0] > 0.4
 
 

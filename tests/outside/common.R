@@ -18,6 +18,6 @@ named <- function(values, names) as.list(setNames(as.vector(values), names))
 
 by_column <- function(table) as.list(as.data.frame(table))
 
-write_output <- function(...) {
-  jsonlite::write_json(list(...), "output.json", auto_unbox = TRUE, digits = NA)
+write_output <- function(cases) {
+  jsonlite::write_json(cases, "output.json", auto_unbox = TRUE, digits = NA)
 }

@@ -105,4 +105,4 @@ cases$apollo_mode_cross_nested <- estimate(
   )
 )
 
-write_output(planned = cases)
+write_output(cases)

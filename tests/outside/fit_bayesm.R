@@ -22,7 +22,7 @@ posterior <- function(draws, names) {
   ess <- coda::effectiveSize(draws)
   list(mean = named(colMeans(draws), names), sd = named(sds, names), ess = named(ess, names))
 }
-write_output(tested = list(bayesm_laptops = list(
+write_output(list(bayesm_laptops = list(
   program = program("bayesm"), data = "laptops",
   population = posterior(population, c(columns, paste0("sd.", columns))),
   persons = lapply(setNames(1:10, 1:10), function(i) posterior(t(fit$betadraw[i, , kept]), columns))

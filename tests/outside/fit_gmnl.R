@@ -37,7 +37,7 @@ fit <- gmnl(
 
 spelling <- c("^class\\." = "class", "^\\(class\\)2" = "membership.class2.Intercept")
 names <- respell(names(coef(fit)), spelling)
-write_output(tested = list(gmnl_laptops_classes = list(
+write_output(list(gmnl_laptops_classes = list(
   program = program("gmnl"), data = "laptops", loglike = as.numeric(logLik(fit)),
   shortfall = shortfall(numDeriv::grad(loglike, coef(fit)), inverse),
   params = named(coef(fit), names),

@@ -22,7 +22,7 @@ estimate <- function(name, pars, ...) {
 }
 
 brands <- c("feat", "hiland", "weight", "yoplait")
-write_output(tested = list(
+write_output(list(
   logitr_yogurt_wtp = estimate(
     "yogurt", brands, scalePar = "price", startVals = c(0.3, 1, -10, -2, 2)
   ),

@@ -99,7 +99,5 @@ probit$utility <- paste(
   "L is lower triangular, with entries chol.<row>.<column>, and chol.car.car = 1."
 )
 
-write_output(
-  tested = setNames(cases, paste0("mlogit_", names(cases))),
-  planned = list(mlogit_mode_probit = probit)
-)
+cases$mode_probit <- probit
+write_output(setNames(cases, paste0("mlogit_", names(cases))))

@@ -35,7 +35,7 @@ clustered <- list(
   params = as.list(coef(fit)), cov_type = "cluster", se = as.list(sqrt(diag(vcov(fit)) * 100 / 99))
 )
 
-write_output(tested = list(
+write_output(list(
   survival_yogurt_clustered = clustered,
   survival_yogurt_persons = list(
     program = program("survival"), data = "yogurt", persons = lapply(households, alone)

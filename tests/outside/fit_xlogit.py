@@ -45,4 +45,4 @@ if __name__ == "__main__":
         "xlogit_laptops_lognormal": estimate("laptops", laptop, {"apple": "n", "rebate": "ln"}),
         "xlogit_yogurt_normal": estimate("yogurt", yogurt, {"price": "n", "feat": "n"}),
     }
-    Path("output.json").write_text(json.dumps({"tested": cases}))
+    Path("output.json").write_text(json.dumps(cases))

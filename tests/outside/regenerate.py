@@ -25,13 +25,9 @@ def run(script, folder):
 
 def store(output):
     """Merge a script's cases into the file, which has one line a case."""
-    results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
-    sections = []
-    for section in ("tested", "planned"):
-        cases = results.get(section, {}) | output.get(section, {})
-        lines = [f'  "{name}": {json.dumps(cases[name])}' for name in sorted(cases)]
-        sections.append(f' "{section}": {{\n' + ",\n".join(lines) + "\n }")
-    RESULTS.write_text("{\n" + ",\n".join(sections) + "\n}\n")
+    cases = json.loads(RESULTS.read_text()) | output
+    lines = [f' "{name}": {json.dumps(cases[name])}' for name in sorted(cases)]
+    RESULTS.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 def main():

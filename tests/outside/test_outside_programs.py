@@ -17,7 +17,7 @@ from scipy import stats
 
 import smchoice as smc
 
-CASES = json.loads(Path(__file__).with_name("results.json").read_text())["tested"]
+CASES = json.loads(Path(__file__).with_name("results.json").read_text())
 
 # What smchoice's own searches may leave, in standard errors. The mixed logit's stops at 1e-3.
 OWN_SHORTFALL, OWN_MIXED_SHORTFALL = 1e-5, 1e-3
@@ -128,6 +128,63 @@ def test_conditional_means_of_the_first_persons(name):
     theirs = pd.DataFrame(case["conditional_means"])
     ours = fitted(name).conditional_means()[theirs.columns].head(len(theirs))
     assert_allclose(ours, theirs, atol=tolerance(case))
+
+
+def constants(*alts):
+    return {f"asc_{alt}": f"alt[T.{alt}]" for alt in alts}
+
+
+TRAVEL = constants("bus", "car", "train") | {"b_gc": "gc", "b_ttme": "ttme"}
+# The model, its terms and its keywords, and Apollo's parameters as functions of ours.
+APOLLO = {
+    "apollo_fishing_box_cox": (
+        smc.ConditionalLogit,
+        "alt + boxcox(price, power) + catch",
+        {"parameters": {"power": 1}},
+        constants("boat", "charter", "pier")
+        | {"b_price": "boxcox(price, power)", "b_catch": "catch", "power": "power"},
+    ),
+    "apollo_travel_scale": (
+        smc.ConditionalLogit,
+        "alt + gc + ttme",
+        {"scale": "~ I(psize > 1)"},
+        TRAVEL | {"scale_party": "exp(log_scale.I(psize > 1)[T.True])"},
+    ),
+    "apollo_travel_three_levels": (
+        smc.NestedLogit,
+        "alt + gc + ttme",
+        {"nests": {"ground": ["car", {"public": ["bus", "train"]}]}},
+        TRAVEL | {"lambda_ground": "lambda.ground", "lambda_public": "lambda.public"},
+    ),
+    "apollo_mode_cross_nested": (
+        smc.CrossNestedLogit,
+        "alt + cost + time",
+        {"nests": {"auto": ["carpool", "car"], "other": ["bus", "rail", "car"]}},
+        constants("car", "carpool", "rail")
+        | {"b_cost": "cost", "b_time": "time", "alpha": "alpha.car.auto"}
+        | {"lambda_auto": "lambda.auto", "lambda_other": "lambda.other"},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", APOLLO)
+def test_apollo(name):
+    (family, terms, options, functions), case = APOLLO[name], CASES[name]
+    fit = family.from_formula(f"choice ~ {terms}", DATA[case["data"]](), **KEYS, **options).fit()
+    ours = fit.derived(functions).loc[list(case["params"])]
+    assert fit.llf == pytest.approx(case["loglike"], abs=1e-7)
+    assert_allclose((ours.estimate - pd.Series(case["params"])) / ours.se, 0, atol=tolerance(case))
+    assert_allclose(ours.se, pd.Series(case["se"]), rtol=tolerance(case) + 1e-4)
+
+
+def test_probit():
+    """mlogit's 1,000 pseudo-random draws leave it about a tenth of a standard error off."""
+    case = CASES["mlogit_mode_probit"]
+    model = smc.MultinomialProbit.from_formula("choice ~ alt + cost + time", DATA["mode"](), **KEYS)
+    fit = model.fit(cov_type="opg")
+    assert fit.llf == pytest.approx(case["loglike"], abs=0.15)
+    assert_allclose((fit.params - pd.Series(case["params"])) / fit.bse, 0, atol=0.15)
+    assert_allclose(fit.bse, pd.Series(case["se"])[fit.bse.index], rtol=0.15)
 
 
 def test_effects_of_a_price_rise():

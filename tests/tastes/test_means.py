@@ -145,9 +145,9 @@ def test_ordered_part_worths_fall_for_everyone_in_any_coding(priced):
         for coding in ("", ", Sum")
     )
     assert first.llf == pytest.approx(other.llf, abs=0.01)
-    assert first.exog_names[0] == "C(price)[10 to 15]"
+    assert first.params.index[0] == "C(price)[10 to 15]"
     worths = first.conditional_means().filter(like="price")
-    assert list(worths)[0] == "C(price)[T.15]"
+    assert worths.columns[0] == "C(price)[T.15]"
     assert (np.diff(worths, prepend=0) < 0).all()
     assert (first.conditional_intervals().upper.drop("x0", level=1) < 0).all()
     market = pd.DataFrame({"price": [10, 15, 20, 25], "x0": 0.0})

@@ -177,7 +177,7 @@ def test_willingness_to_pay_and_welfare_in_closed_form(data):
         ("x0", {"parameters": ["b"]}, "a start for each"),
         ("I(time ** b)", {"parameters": {"b": np.nan}}, "finite number"),
         ("np.sin(b * x0)", {}, "sin, which cannot be differentiated"),
-        ("np.where(x0 > b, x0, 0)", {}, "greater, which cannot be differentiated"),
+        ("np.where(x0 > b, x0, 0)", {}, "(greater|less), which cannot be differentiated"),
         ("boxcox(x0, b)", {}, "positive values"),
         ("boxcox(x0, 0.5)", {"parameters": None}, "positive values"),
         ("np.log(b + x0)", {}, r"not finite in \d+ rows at the start"),
@@ -210,10 +210,16 @@ def test_refusals(data, formula, keywords, message):
 
 @pytest.mark.parametrize("keywords", [{}, {"model": smc.MixedLogit, "random": ["x0"]}])
 def test_a_search_steps_back_into_the_domain(data, keywords):
-    data = choose(data, data.x0 + 2 * np.log(data.time - 0.9 * data.time.min()))
+    data = choose(data, data.x0 - 2 * np.log(data.time))
     results = build(data, "choice ~ x0 + np.log(time + c)", parameters={"c": 3}, **keywords).fit()
     assert results.converged
-    assert -data.time.min() < results.params["c"] < 0.2
+    assert abs(results.params["c"]) < 3 * results.bse["c"] < 0.2
+
+
+def test_a_likelihood_that_rises_to_the_edge_of_the_domain_is_refused(data):
+    data = choose(data, data.x0 + 2 * np.log(data.time - 0.9 * data.time.min()))
+    with pytest.raises(smc.ChoiceDataError, match="rises until 'c' is"):
+        build(data, "choice ~ x0 + np.log(time + c)", parameters={"c": 3}).fit()
 
 
 def test_new_data_outside_the_domain_are_refused(data):

@@ -1,6 +1,6 @@
 """Running chains until they have mixed, and what is kept of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -47,6 +47,17 @@ class Posterior:
     def has_mixed(self) -> Array:
         """For each mean and standard deviation, whether the diagnostics pass."""
         return (self.rhat < RHAT_BELOW) & (self.ess > ESS_ABOVE)
+
+    def moved(self, layout: PopulationParameters, moves: Array) -> "Posterior":
+        """With each draw's means moved by (chains, draws, means and sds), and the persons' too."""
+        shifts, persons = np.zeros_like(self.draws), self.person_draws
+        shifts[..., layout.is_location] = moves[..., : len(layout.rows)]
+        if persons is not None:
+            kept = np.concatenate(shifts[:, :: self.thinning].swapaxes(0, 1))
+            persons = persons + layout.means(kept, np.zeros((1, layout.n_traits)))[
+                :, layout.random
+            ].astype(persons.dtype)
+        return replace(self, draws=self.draws + shifts, person_draws=persons)
 
 
 def diagnose(draws: Array) -> tuple[Array, Array]:

@@ -103,8 +103,9 @@ def leap(
                     velocity += inverse_mass[i, j, m] * load(momentum, i * n_random + m)
                 add_to(t, i * width + j, load(drift, i) * velocity)
         clear(values)
-        strides = one, size, width, one, width, one
-        _add_product(values, table, batch, (size, count, width), strides)
+        _add_product(
+            values, table, batch, (size, count, width), (one, size, width, one, width, one)
+        )
 
         for b in range(count):
             i = first + b
@@ -123,8 +124,9 @@ def leap(
                 for m in range(size):
                     found.curvatures[i, k, m] = -total(load(person.hessian, k * size + m)) / LANES
 
-        strides = one, n_random, one, width, size, one
-        _add_product(slopes, table, values, (n_random, count, size), strides)
+        _add_product(
+            slopes, table, values, (n_random, count, size), (one, n_random, one, width, size, one)
+        )
         for b in range(count):
             for j in range(n_random):
                 push = load(kick, first + b) * load(slopes, b * n_random + j)

@@ -100,5 +100,5 @@ class PopulationParameters:
 
 def lower_root(root: Array) -> Array:
     """The Cholesky factor of ``root @ root.T``, without the rounding of that product."""
-    lower = np.linalg.qr(root.mT, mode="r").mT
+    lower = np.asarray(np.linalg.qr(root.mT, mode="r")).mT
     return lower * np.sign(np.einsum("...jj->...j", lower))[..., None, :]

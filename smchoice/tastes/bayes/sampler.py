@@ -5,7 +5,7 @@ A sweep makes three moves, each of which leaves the posterior as it is:
 1. All parameters and all persons' standard normals together, by Hamiltonian Monte Carlo.
    A spread that the choices barely reveal is pinned by the persons' own draws, whether their
    coefficients or their standard normals are held. Steps that alternate between the population and
-   the persons therefore take it on a slow random walk, where one long path takes it straight across.
+   the persons therefore take it on a slow random walk, where one long path goes straight across.
 2. The covariance and the means, by Gibbs draws given the persons' coefficients. This is the move
    that suits strong data.
 3. Each person's coefficients, by a Hamiltonian move with a step of that person's own.

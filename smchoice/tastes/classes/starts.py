@@ -116,6 +116,7 @@ class Starts:
         matrices += np.tril(matrices, -1).mT
         return [loglike[:, 0], score @ basis, *(basis.T @ matrices @ basis)]
 
+    @np.errstate(over="ignore", invalid="ignore")  # A start that runs away just ends.
     def climb(self, numbers: range) -> tuple[Array, Array]:
         """Where these starts end, and their log-likelihoods there."""
         params = np.array([self.draw(number) for number in numbers])

@@ -19,7 +19,7 @@ from smchoice.estimation.profile import profile_limits
 from smchoice.specification import Specification
 from smchoice.tastes.continuous import simulation
 from smchoice.tastes.continuous.error import MOST_DRAWS, SimulationError
-from smchoice.tastes.continuous.importance import whole_groups
+from smchoice.tastes.continuous.importance import FARTHEST, whole_groups
 from smchoice.tastes.continuous.likelihood import Problem
 from smchoice.tastes.continuous.parameters import Mixing
 from smchoice.tastes.continuous.search import Maximum
@@ -50,7 +50,9 @@ def within_domain(
         np.vstack([np.eye(n_random), -np.eye(n_random)]), (whole_groups(2 * n_random), n_random)
     )
     for _ in range(4):
-        far = simulation.coefficients(mixing.mixture(start), np.ascontiguousarray(8 * z.T[None]))
+        far = simulation.coefficients(
+            mixing.mixture(start), np.ascontiguousarray(FARTHEST * z.T[None])
+        )
         with suppress(ChoiceDataError):
             for _, block in data.blocks(5_000):
                 specification.utility.values(block, far[..., : 2 * n_random])

@@ -32,6 +32,8 @@ FEWEST_DRAWS = 2 * LANES
 WIDENING, PILOT_WIDENING = 1.12, 1.3
 MAX_PILOT_DRAWS, MAX_PILOT_ROUNDS = 2048, 5
 SURPRISE = 0.6  # The excess of relative variance, a root dimension, that earns another pilot.
+# A draw further out has no weight, and must not fail the search by leaving a function's domain.
+FARTHEST = 12.0
 
 
 class Proposals(NamedTuple):
@@ -89,6 +91,8 @@ def place(
     is_normal = not (mixture.links.any() or mixture.shapes.any()) and panel.program is None
     n_far = 0 if is_normal else n_draws // FEWEST_DRAWS // 4
     sobol.place(points, keys, centre, root, widening, n_far, z, log_weights)
+    if panel.program is not None and len(panel.program.inputs):
+        z.clip(-FARTHEST, FARTHEST, out=z)
     log_weights += proposals.log_determinant[:, None]
     return Nodes(z, log_weights, gain)
 

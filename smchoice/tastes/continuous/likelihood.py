@@ -133,14 +133,17 @@ class FinalLikelihood:
     scales: Array
 
     @cached_property
+    def _searched(self) -> Mixing:
+        return replace(self.problem.mixing, correlated=self.draws.order)
+
+    @cached_property
     def own(self) -> SimulatedLikelihood:
         """The same by the search's parameters."""
-        mixing = replace(self.problem.mixing, correlated=self.draws.order)
         anchor = np.nan_to_num(self.draws.anchor, posinf=0)
-        return replace(self.problem, mixing=mixing).likelihood(anchor, self.draws.n_draws)
+        return replace(self.problem, mixing=self._searched).likelihood(anchor, self.draws.n_draws)
 
     def __call__(self, params: Array, order: int) -> Simulated:
-        reported, searched, signs = self.problem.mixing, self.own.mixing, self.draws.signs
+        reported, searched, signs = self.problem.mixing, self._searched, self.draws.signs
         here = (params if searched == reported else refactor(params, reported, searched)) * signs
         moved = np.abs(here - self.draws.anchor) * searched.own_scales(self.scales, reported)
         if self.problem.is_adaptive and moved.max() > ANCHOR_RANGE:
