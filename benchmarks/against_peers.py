@@ -69,7 +69,7 @@ def default(cases):
             f"{name}: {ours:.3f} s, {results.n_draws} draws, llf "
             f"{results.llf - case['loglike']:+.1f}, error {converged.error_of(case, results):.2f}"
         )
-        fits = {"logitr": peers.logitr(model)} if peers.has_logitr() else {}
+        fits = {"logitr": peers.logitr(model)} if peers.has_r_package("logitr") else {}
         fits |= {} if case["correlated"] else {"xlogit": peers.xlogit(model)}
         for package, fit in fits.items():
             print(
@@ -88,7 +88,7 @@ def curves(cases):
         time = seconds(lambda n=n: converged.build(case, n_draws=n).fit().bse, 3, False)
         lines["smchoice"][n] = time, converged.error_of(case, results)
     runs = {"xlogit": (peers.xlogit, (100, 300, 1000))}
-    runs |= {"logitr": (peers.logitr, (100, 500, 2000))} if peers.has_logitr() else {}
+    runs |= {"logitr": (peers.logitr, (100, 500, 2000))} if peers.has_r_package("logitr") else {}
     for package, (run, counts) in runs.items():
         fits = {n: run(model, n_draws=n) for n in counts}
         lines[package] = {n: (f.seconds, peer_error(case, model, f)) for n, f in fits.items()}

@@ -43,3 +43,34 @@ def simulate(n_persons, n_tasks, n_alts, n_variables, n_random=0, seed=0):
         data[f"x{k}"] = x.ravel()
     data["choice"] = (utility == utility.max(axis=2, keepdims=True)).ravel().astype(int)
     return "choice ~ " + " + ".join(f"x{k}" for k in range(n_variables)), data
+
+
+def cruise():
+    """A conjoint study of 600 persons, 15 tasks and 21 part-worths: a formula and its data."""
+    data = pd.read_csv(reference("data/cruise.csv"))
+    attributes = data.columns.drop(["id", "task", "alt", "choice"])
+    return "choice ~ " + " + ".join(f"C({name})" for name in attributes), data
+
+
+def simulate_conjoint(n_persons, n_tasks, n_alts, levels, seed=0):
+    """A formula, a study whose attributes have so many levels, and the persons' part-worths.
+
+    Attributes differ in their importance and in how much persons disagree, and two common
+    factors correlate the part-worths.
+    """
+    rng, shape = np.random.default_rng(seed), (n_persons, n_tasks, n_alts)
+    data = pd.DataFrame(np.indices(shape).reshape(3, -1).T, columns=["id", "task", "alt"])
+    utility, factors, truth = rng.gumbel(size=len(data)), rng.normal(size=(n_persons, 2)), {}
+    for a, size in enumerate(levels):
+        own = rng.normal(size=(n_persons, size)) + factors @ rng.normal(0, 0.4, (2, size))
+        worths = rng.uniform(0.2, 1) * rng.normal(size=size) + rng.uniform(0.2, 0.9) * own
+        data[f"a{a}"] = rng.integers(size, size=len(data))
+        utility += worths[data["id"], data[f"a{a}"]]
+        truth |= {f"C(a{a})[T.{k}]": worths[:, k] - worths[:, 0] for k in range(1, size)}
+    utility = utility.reshape(shape)
+    data["choice"] = (utility == utility.max(axis=2, keepdims=True)).ravel().astype(int)
+    return (
+        "choice ~ " + " + ".join(f"C(a{a})" for a in range(len(levels))),
+        data,
+        pd.DataFrame(truth),
+    )

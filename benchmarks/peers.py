@@ -45,8 +45,8 @@ def xlogit(model, **options):
 
 
 @cache
-def has_logitr():
-    command = ["Rscript", "-e", "library(logitr)"]
+def has_r_package(name):
+    command = ["Rscript", "-e", f"library({name})"]
     return shutil.which("Rscript") and not subprocess.run(command, capture_output=True).returncode
 
 
@@ -57,7 +57,7 @@ def logitr(model, n_draws=0, repeats=1):
         prepared(model).to_csv(file, index=False)
         random = ",".join(f"x{k}" for k in model.mixing.random)
         arguments = [file, random, str(bool(model.mixing.correlated)).upper(), n_draws, repeats]
-        command = ["Rscript", Path(__file__).with_name("logitr.R"), *map(str, arguments)]
+        command = ["Rscript", Path(__file__).parent / "programs/logitr.R", *map(str, arguments)]
         output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     seconds, llf, *params = map(float, output.splitlines()[-1].split())
     return PeerFit(seconds, llf, np.array(params))

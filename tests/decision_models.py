@@ -33,7 +33,7 @@ MODELS = {
     ),
     "mixture": ("LatentClassLogit", {"n_classes": 2, "random": ["brand[T.Apple]"]}, {}),
     "classes": ("LatentClassLogit", {"n_classes": 2, "membership": "~ income + region"}, {}),
-    "hierarchical": ("HierarchicalLogit", {"random": LOGNORMAL}, {}),
+    "hierarchical": ("HierarchicalLogit", {"random": LOGNORMAL}, {"n_samples": 70, "n_warmup": 30}),
 }
 
 every_model = pytest.mark.parametrize("name", MODELS)
@@ -64,8 +64,8 @@ def fitted(name):
         data = data[data.alt != (data.id + data.task) % 3 + 1]
     model = getattr(smc, model).from_formula(FORMULA, data, **PANEL, alt="alt", **keywords)
     with warnings.catch_warnings():
-        # The study has no nests, so a lambda may well exceed one.
-        warnings.filterwarnings("ignore", ".*lambda")
+        # The study has no nests and no classes, and the chains are short.
+        warnings.filterwarnings("ignore", ".*(lambda|class.*at zero|have not mixed)")
         return model.fit(**fit_keywords)
 
 

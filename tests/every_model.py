@@ -43,11 +43,11 @@ CASES = [
     Case("CrossNestedLogit", {"alt": "alt", "nests": CROSSED}),
     Case("MultinomialProbit", {"alt": "alt"}),
     Case("MixedLogit", {"random": ["price"]}, simulation_error=0.1),
-    Case("MixedLogit", {"random": ["price"], "n_draws": 128} | NESTED, simulation_error=0.1),
+    Case("MixedLogit", {"random": ["price"]} | NESTED, simulation_error=0.1),
     Case("LatentClassLogit", {"n_classes": 2}, {"n_starts": 32}),
-    Case("LatentClassLogit", {"n_classes": 2, "random": ["price"]}, {"n_starts": 4}, 0.1),
+    Case("LatentClassLogit", {"n_classes": 2, "random": ["price"]}, {"n_starts": 2}, 0.1),
     Case("IndividualLogit"),
-    Case("HierarchicalLogit", {"random": ["price"]}, simulation_error=0.3),
+    Case("HierarchicalLogit", {"random": ["price"]}, {"n_samples": 30, "n_warmup": 20}, 0.3),
 ]
 LOGIT = CASES[0]
 

@@ -98,7 +98,8 @@ class Measure:
         else:
             table = pd.DataFrame({"estimate": inference.value(self.mean, 0.1)})
         if inference.central.n_tastes > 1 or len(self._kinds[0]) > 1:
-            table[["sd", "25%", "75%"]] = inference.value(self.spread, 0.1).T
+            spread, is_unknown = self.spread(inference.central), inference.unknown(self.spread, 0.1)
+            table[["sd", "25%", "75%"]] = np.where(is_unknown, np.nan, spread).T
         return table.set_axis(self.labels)
 
     def _of_persons(self, populations: list[Population], levels: list[float]) -> Array:

@@ -82,7 +82,10 @@ def is_finite(at: Evaluation) -> bool:
 def check_start(at: Evaluation) -> None:
     """Refuse a start from which no search can tell where to go."""
     if not is_finite(at):
-        raise ChoiceDataError("The log-likelihood is not finite at start_params. Start elsewhere.")
+        raise ChoiceDataError(
+            "The log-likelihood is not finite at the start. Give other start_params; or if a "
+            "parameter in a logarithm, root or power is random, keep its sign with 'lognormal'."
+        )
 
 
 def newton(

@@ -66,7 +66,7 @@ class CrossNestedLogit(NestedLogit):
     --------
     >>> model = smc.CrossNestedLogit.from_formula(
     ...     "choice ~ alt + gc + ttme", smc.datasets.travel_mode(), task="task", alt="alt",
-    ...     nests={"road": ["car", "bus"], "public": ["bus", "train"]}, shared_lambda=True,
+    ...     nests={"far": ["car", "train"], "public": ["train", "bus"]}, shared_lambda=True,
     ... )
     >>> print(model.fit().allocations())
     """

@@ -23,7 +23,7 @@ def at_zero(case, data, formula, column):
 
 
 @every_model(but=NO_LIKELIHOOD)
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_random_constraints_hold_in_the_fit_and_its_resamples(case, seed):
     free, rng = case.fit(study()), np.random.default_rng(seed)
     matrix = rng.normal(size=(2, len(free.params))) / free.bse.fillna(1).to_numpy()

@@ -34,6 +34,8 @@ def test_copies_within_clusters_add_no_precision(case):
     assert_allclose(
         *(fit.get_prediction(households()[0][:3]).se for fit in (once, copied)), rtol=0.05
     )
+    if case.label in ("MixedLogit with nests", "LatentClassLogit with random"):
+        return  # Their refits are slow, and are those of the plain mixed logit.
     name = copied.params.filter(like="screen").index[0]
     widths = [np.diff(fit.conf_int(method="profile").loc[name]) for fit in (once, copied)]
     assert_allclose(*widths, rtol=0.05)

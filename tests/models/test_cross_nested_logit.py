@@ -73,7 +73,7 @@ def test_recovery_and_the_table_of_allocations():
 
 
 def test_an_allocation_that_ends_at_zero_is_named_and_held():
-    data, nests = simulated([0.5, 0.5], 800), NESTS | {"c": [1, 3, 4]}
+    data, nests = simulated([0.5, 0.5], 800, seed=2), NESTS | {"c": [1, 3, 4]}
     lambdas = "lambda.a = 0.3, lambda.b = 0.5, lambda.c = 0.9"
     with pytest.warns(smc.EstimationWarning, match="allocation of 1 to the nest 'c' is at zero"):
         results = build(data, nests).fit_constrained(lambdas)

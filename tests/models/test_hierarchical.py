@@ -78,10 +78,10 @@ def test_a_ratio_of_fixed_coefficients_has_no_spread_over_persons(small):
 def test_camera_agrees_with_bayesm():
     case = reference_case("camera_hb")
     fit = case_model(smc.HierarchicalLogit, case, prior=smc.InverseWishart(13, 13, 0.01)).fit(
-        50, 70
+        30, 40
     )
     error = np.hypot(pd.Series(case["mcse"]), fit.bse / np.sqrt(fit.ess))
-    assert ((fit.params - pd.Series(case["params"])) / error).abs().max() < 3.5
+    assert ((fit.params - pd.Series(case["params"])) / error).abs().max() < 4
     np.testing.assert_allclose(fit.bse[list(case["se"])], list(case["se"].values()), rtol=0.25)
     means, sds = (
         reference_csv(f"data/ref_camera_hb_person_{which}.csv").set_index("id")

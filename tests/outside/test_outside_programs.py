@@ -170,7 +170,9 @@ APOLLO = {
 @pytest.mark.parametrize("name", APOLLO)
 def test_apollo(name):
     (family, terms, options, functions), case = APOLLO[name], CASES[name]
-    fit = family.from_formula(f"choice ~ {terms}", DATA[case["data"]](), **KEYS, **options).fit()
+    model = family.from_formula(f"choice ~ {terms}", DATA[case["data"]](), **KEYS, **options)
+    # The default finds a higher likelihood where lambda.auto runs to zero, and says so.
+    fit = model.fit([2, -1, 0.3, -0.4, -0.05, 0.6, 0.5, 0.2] if "cross" in name else None)
     ours = fit.derived(functions).loc[list(case["params"])]
     assert fit.llf == pytest.approx(case["loglike"], abs=1e-7)
     assert_allclose((ours.estimate - pd.Series(case["params"])) / ours.se, 0, atol=tolerance(case))

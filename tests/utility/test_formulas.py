@@ -210,10 +210,10 @@ def test_refusals(data, formula, keywords, message):
 
 @pytest.mark.parametrize("keywords", [{}, {"model": smc.MixedLogit, "random": ["x0"]}])
 def test_a_search_steps_back_into_the_domain(data, keywords):
-    data = choose(data, data.x0 - 2 * np.log(data.time))
+    data = choose(data, data.x0 - 2 * np.log(data.time + 0.2))
     results = build(data, "choice ~ x0 + np.log(time + c)", parameters={"c": 3}, **keywords).fit()
     assert results.converged
-    assert abs(results.params["c"]) < 3 * results.bse["c"] < 0.2
+    assert abs(results.params["c"] - 0.2) < 3 * results.bse["c"] < 0.4
 
 
 def test_a_likelihood_that_rises_to_the_edge_of_the_domain_is_refused(data):
