@@ -61,3 +61,15 @@ def logitr(model, n_draws=0, repeats=1):
         output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     seconds, llf, *params = map(float, output.splitlines()[-1].split())
     return PeerFit(seconds, llf, np.array(params))
+
+
+def choicer(model):
+    """choicer's logit, or its mixed logit at 100 draws, with a constant for each alternative."""
+    with tempfile.TemporaryDirectory() as folder:
+        model.choices.frame.drop(columns="task" if model.roles.person else []).rename(
+            columns={"id": "task"}
+        ).to_csv(file := Path(folder, "choices.csv"), index=False)
+        random = [",".join(model.mixing.random_names)] if hasattr(model, "mixing") else []
+        command = ["Rscript", Path(__file__).parent / "programs/choicer.R", file, *random]
+        output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    return PeerFit(*map(float, output.splitlines()[-1].split()), np.empty(0))

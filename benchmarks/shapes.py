@@ -40,7 +40,8 @@ def many_alternatives(n_tasks, n_alts, n_offered, terms=""):
 
 
 def cross_section():
-    formula, data = simulate(10_000, 1, 5, 14, n_random=3)
+    formula, data = simulate(10_000, 1, 5, 10, n_random=3)
+    formula += " + C(alt)"
     return lambda: smc.MixedLogit.from_formula(formula, data, **PANEL, random=["x0", "x1", "x2"])
 
 

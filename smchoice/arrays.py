@@ -4,6 +4,7 @@ A segmentation is given by ``starts``: segment ``s`` is ``starts[s]:starts[s + 1
 Segments lie on the last axis and are never empty.
 """
 
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,7 @@ def _reduce(combine: np.ufunc, values: Array, starts: Array) -> Array:
     return result
 
 
+@singledispatch
 def segment_sum(values: Array, starts: Array) -> Array:
     """The sum of each segment."""
     return _reduce(np.add, values, starts)
@@ -74,6 +76,24 @@ def members(starts: Array, segments: Array) -> tuple[Array, Array]:
 def varies_within(values: Array, starts: Array) -> Array:
     """For each segment, whether its members differ."""
     return segment_max(values != spread(values[..., starts[:-1]], starts), starts)
+
+
+@singledispatch
+def combine(x: Array, weights: Array) -> Array:
+    """``weights @ x``. NumPy's own sums, unlike BLAS's, do not depend on the number of threads."""
+    return np.einsum("k,kr->r", weights, x)
+
+
+@singledispatch
+def peaks(x: Array) -> Array:
+    """The largest absolute value along the last axis."""
+    return np.maximum(x.max(axis=1, initial=0), -x.min(axis=1, initial=0))
+
+
+@singledispatch
+def sum_of_squares(x: Array) -> Array:
+    """Along the last axis."""
+    return np.einsum("kr,kr->k", x, x)
 
 
 def softmax(utility: Array, starts: Array) -> tuple[Array, Array]:

@@ -14,14 +14,15 @@ import numpy as np
 from smchoice.arrays import Array, segment_sum, spread
 from smchoice.data.choice_data import ChoiceData
 from smchoice.data.second_answers import stages
+from smchoice.data.sparse import SparseDesign, side_by_side
 from smchoice.errors import ChoiceDataError
 from smchoice.estimation.likelihood import SCORE, Evaluation
 from smchoice.parallel import in_threads
-from smchoice.rules.base import ChoiceRule, Loglike
+from smchoice.rules.base import ChoiceRule
 from smchoice.rules.logit import LogitRule
 from smchoice.utility.base import Utility
 from smchoice.utility.linear import LinearUtility
-from smchoice.utility.terms import Contrast
+from smchoice.utility.terms import Contrast, is_plain
 
 if TYPE_CHECKING:
     from smchoice.kernels.person import Panel
@@ -90,34 +91,39 @@ class Specification:
             return Evaluation(weights, segment_sum(at.loglikeobs, starts), scores, at.hessian)
         own, params = np.split(coefficients, [self.n_utility])
         size = len(coefficients)
-        values, scores = np.empty(data.n_tasks), np.empty((size, data.n_tasks * (order >= SCORE)))
+        # Only the logit keeps dummies sparse. Its blocks must then outweigh their Hessians.
+        is_logit = type(self.rule) is LogitRule and is_plain(self.utility)
+        is_sparse = is_logit and isinstance(data.x, SparseDesign)
+        n_rows = max(BLOCK_CELLS / 2, size**2 / 4) if is_sparse else max(BLOCK_CELLS / size, 2_000)
 
-        def work(block: tuple[slice, ChoiceData]) -> Array:
+        def work(block: tuple[slice, ChoiceData]) -> tuple[Array, Array, Array]:
             tasks, part = block
             utility = self.utility.at(part, own, order)
+            slopes = utility.first if is_sparse else np.asarray(utility.first)
             with np.errstate(all="ignore"):  # A search steps back from what is not finite.
-                found: Loglike = self.rule.loglike(
-                    part, utility.value, utility.first, params, weights[tasks], order
+                found = self.rule.loglike(
+                    part, utility.value, slopes, params, weights[tasks], order
                 )
                 hessian = np.zeros((size, size)) + found.hessian
                 for (k, m), second in utility.second.items():
                     term = (second * found.by_utility) @ spread(weights[tasks], part.task_starts)
                     hessian[k, m] = hessian[m, k] = hessian[k, m] + term
-            values[tasks] = np.where(np.isnan(found.values), -np.inf, found.values)
-            if order >= SCORE:
-                scores[:, tasks] = found.scores
-            return hessian
+            return found.values, found.scores if order >= SCORE else np.empty((size, 0)), hessian
 
-        hessian = sum(
-            in_threads(work, data.blocks(max(BLOCK_CELLS / size, 2_000))), np.zeros((size, size))
-        )
-        return Evaluation(weights, values, scores.T, hessian)
+        values, scores, hessian = [], [], np.zeros((size, size))
+        for own_values, own_scores, own_hessian in in_threads(work, data.blocks(n_rows)):
+            values.append(np.where(np.isnan(own_values), -np.inf, own_values))
+            scores.append(own_scores)
+            hessian += own_hessian
+        return Evaluation(weights, np.concatenate(values), side_by_side(scores).T, hessian)
 
     def linearised(self, data: ChoiceData, coefficients: Array) -> ChoiceData:
         """The data with the utility's derivatives for columns, as the checks of a logit need."""
         model, data = self.staged(data)
         if self.is_linear:
             return data
+        if is_plain(self.utility) and isinstance(data.x, SparseDesign):
+            return replace(data, x=data.x[: self.n_utility])
         slopes = model.utility.at(data, coefficients[: self.n_utility], SCORE).first
         # A column that cancels keeps its values, by which a check tells it from one of zeros.
         x, cancels = slopes, np.flatnonzero(~slopes[: len(self.utility.design.names)].any(axis=1))

@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from smchoice.errors import ChoiceDataError, warn
 
@@ -113,6 +114,12 @@ def encode(value: Any) -> Any:
         return "categorical", encode(value.codes), encode(value.categories), bool(value.ordered)
     if isinstance(value, np.ndarray) and value.dtype != object:
         return "array", value.dtype.str, list(value.shape), value.tobytes()
+    if isinstance(value, sparse.csr_array):
+        return (
+            "sparse",
+            encode([value.data, value.indices, value.indptr]),
+            list(map(int, value.shape)),
+        )
     if isinstance(value, np.ndarray | pd.api.extensions.ExtensionArray):
         return _encode_column(value)
     if isinstance(value, dict):
@@ -166,6 +173,8 @@ def decode(saved: Any) -> Any:
             return build(tag, {key: decode(value) for key, value in values.items()})
         case ("array", dtype, shape, content):
             return np.frombuffer(content, dtype).reshape(shape).copy()
+        case ("sparse", parts, shape):
+            return sparse.csr_array(tuple(decode(parts)), shape)
         case ("labels", codes, labels):
             return np.fromiter([*decode(labels), None], object)[decode(codes)]
         case ("categorical", codes, categories, ordered):

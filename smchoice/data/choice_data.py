@@ -8,7 +8,15 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from smchoice.arrays import Array, members, segment_of, segment_sum, spread, varies_within
+from smchoice.arrays import (
+    Array,
+    members,
+    segment_of,
+    segment_sum,
+    spread,
+    sum_of_squares,
+    varies_within,
+)
 from smchoice.data import columns
 from smchoice.errors import ChoiceDataError, a_few
 from smchoice.parallel import split
@@ -61,7 +69,7 @@ class ChoiceData:
     Attributes
     ----------
     x : ndarray, shape (columns, rows)
-        The design.
+        The design; with many dummies, a `SparseDesign` stands in for it.
     task_starts : ndarray
         Task ``t`` has the rows ``task_starts[t]:task_starts[t + 1]``.
     person_starts : ndarray
@@ -158,6 +166,8 @@ class ChoiceData:
 
     def less_base(self, values: Array) -> Array:
         """Values of shape (anything, rows), less those of their task's base row."""
+        if not isinstance(values, np.ndarray):
+            return values - values.take(spread(self.base_rows, self.task_starts), axis=1)
         base = spread(values.take(self.base_rows, axis=1), self.task_starts)
         return np.subtract(values, base, out=base)
 
@@ -211,13 +221,13 @@ class ChoiceData:
     def scales(self) -> Array:
         """How much each column typically differs between alternatives: its natural unit."""
         n_rivals = max(self.n_rows - self.n_tasks, 1)
-        scales = np.sqrt(np.einsum("kr,kr->k", self.relative, self.relative) / n_rivals)
+        scales = np.sqrt(sum_of_squares(self.relative) / n_rivals)
         return np.where(scales > 0, scales, 1.0)  # A constraint may fix a column that never does.
 
     @cached_property
     def gram(self) -> Array:
         """The design's cross-products within tasks."""
-        return np.einsum("kr,mr->km", self.relative, self.relative)
+        return self.relative @ self.relative.T
 
     @cached_property
     def task_weights(self) -> Array:

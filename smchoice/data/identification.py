@@ -4,11 +4,12 @@ from collections.abc import Collection
 
 import numpy as np
 
-from smchoice.arrays import Array, spread
+from smchoice.arrays import Array, peaks, spread
 from smchoice.data.choice_data import ChoiceData
 from smchoice.data.limits import MAX_VALUE
 from smchoice.data.text import in_formula
 from smchoice.errors import ChoiceDataError, IdentificationError, a_few
+from smchoice.matrices import safe_root
 
 # Below this eigenvalue of the columns' correlations, rounding decides the estimates.
 SINGULAR = 1e-12
@@ -30,6 +31,11 @@ def dependent_columns(gram: Array, noise: Array | float = 0.0, basis: Array | No
     """
     size = np.sqrt(np.diag(gram))
     size[size == 0] = 1
+    if (
+        basis is None
+        and safe_root(gram / np.outer(size, size), SINGULAR + np.max(noise) ** 2) is not None
+    ):
+        return np.zeros(len(gram), bool)
     allowed = np.eye(len(gram)) if basis is None else np.linalg.qr(basis * size[:, None])[0]
     values, vectors = np.linalg.eigh(allowed.T @ (gram / np.outer(size, size)) @ allowed)
     vectors = allowed @ vectors
@@ -37,13 +43,9 @@ def dependent_columns(gram: Array, noise: Array | float = 0.0, basis: Array | No
     return np.linalg.norm(vectors[:, is_null], axis=1) > 1e-4
 
 
-def _peaks(x: Array) -> Array:
-    return np.maximum(x.max(axis=1, initial=0), -x.min(axis=1, initial=0))
-
-
 def check_magnitudes(data: ChoiceData, names: list[str]) -> None:
     """Refuse columns whose coefficients' variances floating point could not hold."""
-    labels, level = np.array(names, dtype=object), _peaks(data.x)
+    labels, level = np.array(names, dtype=object), peaks(data.x)
     is_extreme = (level > MAX_VALUE) | ((level > 0) & (level < 1 / MAX_VALUE))
     if is_extreme.any():
         raise ChoiceDataError(
@@ -60,10 +62,10 @@ def check_identified(
     ``basis`` spans the directions that the constraints allow. The columns for a utility's
     ``parameters`` are its derivatives by them.
     """
-    labels, level = np.array(names, dtype=object), _peaks(data.x)
+    labels, level = np.array(names, dtype=object), peaks(data.x)
     differences = informative_rows(data)
     # Arithmetic in a formula can leave differences in the last digits alone.
-    noise = ROUNDING * level / np.maximum(_peaks(differences), ROUNDING * level).clip(1e-300)
+    noise = ROUNDING * level / np.maximum(peaks(differences), ROUNDING * level).clip(1e-300)
     varies = (noise < 1) & (level > 0)
     gram = differences @ differences.T * np.outer(varies, varies)
     is_free = basis is None or basis.shape[0] == basis.shape[1]

@@ -5,17 +5,20 @@ from contextlib import contextmanager
 
 from smchoice.errors import ChoiceDataError
 
-MAX_COLUMNS = 2_000
+MAX_COLUMNS = 5_000
 MAX_CELLS = 400_000_000
 MAX_COUNT = 1e12
 # Past this size, or its inverse, a coefficient's variance nears the range of floating point.
 MAX_VALUE = 1e100
 
 
-def check_size(widths: dict[str, int], n_rows: int) -> None:
-    """Refuse a design too large for memory. ``widths`` gives each term's number of columns."""
+def check_size(widths: dict[str, int], n_rows: int, n_held: float | None = None) -> None:
+    """Refuse a design too large for memory.
+
+    ``widths`` gives each term's number of columns. A sparse one takes ``n_held`` cells a row.
+    """
     n_columns = sum(widths.values())
-    if n_columns > MAX_COLUMNS or n_columns * n_rows > MAX_CELLS:
+    if n_columns > MAX_COLUMNS or (n_columns if n_held is None else n_held) * n_rows > MAX_CELLS:
         widest = max(widths, key=widths.__getitem__)
         advice = "Use fewer variables, or a sample of the persons."
         if widths[widest] > n_columns / 4:

@@ -14,6 +14,7 @@ from smchoice.data.formula import Design, Factor, Formula, NotFinite
 from smchoice.data.response import chosen_rows
 from smchoice.data.screening import Screen
 from smchoice.data.second_answers import checked_roles, read_worst, read_would_buy
+from smchoice.data.sparse import with_zero_rows
 from smchoice.data.tasks import Tasks, run_starts
 from smchoice.data.weights import read_weights
 from smchoice.errors import ChoiceDataError, check_option
@@ -80,8 +81,7 @@ def read_choices(
     if roles.outside_option is True:
         data = _add_outside_rows(data, alts, is_chosen)
     if data.is_outside.any():
-        data = replace(data, x=np.zeros((len(x), len(data.source))))
-        data.x[:, ~data.is_outside] = x
+        data = replace(data, x=with_zero_rows(x, data.is_outside))
     _check_scale(data, design)
     return data, design
 

@@ -6,14 +6,17 @@ separated if some ``b`` has ``d @ b <= 0`` for every ``d``, and ``< 0`` for at l
 """
 
 import re
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.optimize import linprog
 
-from smchoice.arrays import Array, segment_max, spread
+from smchoice.arrays import Array, combine, segment_max, spread
 from smchoice.data import columns
 from smchoice.data.choice_data import ChoiceData
 from smchoice.data.identification import informative_rows
+from smchoice.data.sparse import compressed
 from smchoice.errors import SeparationError, a_few
 
 TOLERANCE = 1e-9
@@ -22,43 +25,45 @@ ROWS_A_ROUND = 500
 MOST_TO_PRUNE = 30
 
 
-def separating_direction(differences: Array) -> Array | None:
+def separating_direction(differences: Any) -> Array | None:
     """A direction that separates, with few variables in it, or None if there is none.
 
     ``differences`` has the shape (columns, rows).
     """
-    scaled, units = _in_typical_units(differences)
+    scaled, units = _in_typical_units(compressed(differences))
     # A column of one sign separates by itself, as a level that is never chosen does.
-    direction = (scaled < 0).any(axis=1) * 1.0 - (scaled > 0).any(axis=1)
-    found = direction if direction.any() else _solve(scaled)
+    direction = _has(scaled < 0) * 1.0 - _has(scaled > 0)
+    found = direction if direction.any() else _solve(scaled.tocsc())
     return None if found is None else found / units
 
 
-def _in_typical_units(differences: Array) -> tuple[Array, Array]:
+def _has(flags: Any) -> Array:
+    return flags.sum(axis=1) > 0
+
+
+def _in_typical_units(differences: Any) -> tuple[Any, Array]:
     """The same problem with entries of order one, so that one tolerance suits them all."""
-    scaled, units = np.zeros(differences.shape), np.ones(len(differences))
-    largest = np.ones(differences.shape[1])
-    for k, column in enumerate(differences):
-        size = np.abs(column)
-        differs = size > ROUNDING * size.max(initial=0)
-        if differs.any():
-            # Not the largest value: beside one outlier, every other row would pass for a tie.
-            units[k] = np.exp(np.log(size[differs]).mean())
-            scaled[k, differs] = column[differs] / units[k]
-            np.maximum(largest, size / units[k], out=largest)
-    scaled /= largest
-    return scaled, units
+    entries, (n_columns, n_rows) = differences.tocoo(), differences.shape
+    size, peak = np.abs(entries.data), abs(differences).max(axis=1).toarray().ravel()
+    differs = size > ROUNDING * peak[entries.row]
+    column, row, values = entries.row[differs], entries.col[differs], entries.data[differs]
+    # Not the largest value: beside one outlier, every other row would pass for a tie.
+    logs, counts = (np.bincount(column, x, n_columns) for x in (np.log(size[differs]), None))
+    units, largest = np.exp(logs / counts.clip(1)), np.ones(n_rows)
+    values = values / units[column]
+    np.maximum.at(largest, row, np.abs(values))
+    return sparse.csr_array((values / largest[row], (column, row)), differences.shape), units
 
 
-def _solve(scaled: Array) -> Array | None:
-    total = scaled.sum(axis=1)
+def _solve(scaled: Any) -> Array | None:
+    total, n_more = scaled.sum(axis=1), max(ROWS_A_ROUND, 10 * scaled.shape[0])
     # Few rows bind, so start from a handful and add those that the solution violates.
-    rows = np.unique(np.linspace(0, scaled.shape[1] - 1, ROWS_A_ROUND).astype(int))
+    rows = np.unique(np.linspace(0, scaled.shape[1] - 1, n_more).astype(int))
     while True:
-        bounds = np.vstack([scaled[:, rows].T, total])
+        bounds = sparse.vstack([scaled[:, rows].T, sparse.csr_array(total[None])])
         solution = linprog(
-            np.ones(2 * len(scaled)),  # The sum of |b|, with b split by sign.
-            A_ub=np.hstack([bounds, -bounds]),
+            np.ones(2 * len(total)),  # The sum of |b|, with b split by sign.
+            A_ub=sparse.hstack([bounds, -bounds]),
             b_ub=np.append(np.zeros(len(rows)), -max(np.abs(total).max(), 1)),
             options={"primal_feasibility_tolerance": TOLERANCE / 10},
         )
@@ -70,12 +75,12 @@ def _solve(scaled: Array) -> Array | None:
         violated = np.setdiff1d(np.flatnonzero(excess > TOLERANCE), rows)
         if not len(violated):
             return direction
-        rows = np.append(rows, violated[np.argsort(-excess[violated])[:ROWS_A_ROUND]])
+        rows = np.append(rows, violated[np.argsort(-excess[violated])[:n_more]])
 
 
-def _prune(differences: Array, direction: Array) -> Array:
+def _prune(differences: Any, direction: Array) -> Array:
     """The direction without the variables that merely ride along."""
-    is_joint = (differences > 0).any(axis=1) & (differences < 0).any(axis=1)
+    is_joint = _has(differences > 0) & _has(differences < 0)
     suspects = np.flatnonzero(is_joint & (direction != 0))
     for k in suspects if len(suspects) <= MOST_TO_PRUNE else []:
         others = np.setdiff1d(np.flatnonzero(direction), [k])
@@ -89,14 +94,16 @@ def _prune(differences: Array, direction: Array) -> Array:
 
 def check_not_separated(data: ChoiceData, names: list[str], basis: Array | None = None) -> None:
     """Refuse separated data, naming the variables. ``basis`` spans the directions allowed."""
-    differences = informative_rows(data)
+    differences = compressed(informative_rows(data))
     if data.amounts is not None:  # No direction may lower any of the chosen rows.
-        differences = np.hstack([differences, -informative_rows(data, data.amounts > 0)])
+        differences = sparse.hstack(
+            [differences, -compressed(informative_rows(data, data.amounts > 0))], "csr"
+        )
     if basis is None or basis.shape[0] == basis.shape[1]:
         basis = np.eye(len(names))
     else:
         basis = np.where(np.abs(basis) * data.scales[:, None] > 100 * ROUNDING, basis, 0)
-        differences = basis.T @ differences
+        differences = compressed(basis.T) @ differences
     direction = separating_direction(differences)
     if direction is None:
         return
@@ -104,7 +111,9 @@ def check_not_separated(data: ChoiceData, names: list[str], basis: Array | None 
     culprits = np.flatnonzero(direction)
     runaways = [f"{names[k]!r} to {'+' if direction[k] > 0 else '-'}infinity" for k in culprits]
     runaways[10:] = [f"{len(runaways) - 10:,} more"] if len(runaways) > 10 else []
-    loss = np.where(spread(data.task_weights > 0, data.task_starts), -direction @ data.relative, 0)
+    loss = np.where(
+        spread(data.task_weights > 0, data.task_starts), -combine(data.relative, direction), 0
+    )
     is_ruled_out = loss > 1000 * TOLERANCE * np.median(loss[loss > ROUNDING * loss.max()])
     raise SeparationError(
         "The data are separated, so no estimates exist: the fit improves for ever as it sends "

@@ -3,9 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
-from smchoice.arrays import Array
+from smchoice.arrays import Array, segment_sum, starts_of
 from smchoice.estimation.likelihood import Evaluation
+from smchoice.matrices import projected, safe_root
 
 SANDWICHES = ("HC0", "cluster")
 COV_TYPES = ("nonrobust", "opg", *SANDWICHES)
@@ -23,10 +25,16 @@ def invert(information: Array, basis: Array) -> Covariance:
 
     A direction without curvature is left out.
     """
-    reduced = basis.T @ information @ basis
+    reduced = projected(information, basis)
     size = np.sqrt(np.abs(np.diag(reduced)))
     size[size <= 1e-8 * size.max(initial=0)] = max(size.max(initial=0), 1)
-    values, axes = np.linalg.eigh(reduced / np.outer(size, size))
+    correlations = reduced / np.outer(size, size)
+    if (root := safe_root(correlations)) is not None:
+        inverse = np.tril(lapack.dpotri(root, lower=True)[0])
+        return Covariance(
+            projected(inverse + np.tril(inverse, -1).T, (basis / size).T), basis[:, :0]
+        )
+    values, axes = np.linalg.eigh(correlations)
     directions, is_curved = basis / size @ axes, values > 1e-13
     root = directions[:, is_curved] / np.sqrt(values[is_curved])
     return Covariance(root @ root.T, directions[:, ~is_curved])
@@ -40,7 +48,7 @@ def absolute(information: Array, scales: Array) -> Array:
 
 def outer_products(scores: Array, counts: Array) -> Array:
     """The sum over units of ``count * score @ score.T``."""
-    return np.einsum("pi,qi->pq", np.ascontiguousarray(scores.T) * counts, scores.T.copy())
+    return (scores.T * counts) @ scores
 
 
 def count_clusters(weights: Array, counts: Array, clusters: Array | None) -> int:
@@ -73,12 +81,13 @@ def covariance(
         bread = invert(-at.hessian, basis)
     matrix = bread.matrix
     if cov_type in SANDWICHES:
-        scores = at.score_obs * (at.weights / np.where(counts, counts, 1))[:, None]
+        scores = at.score_obs.T * (at.weights / np.where(counts, counts, 1))
         n_clusters = count_clusters(at.weights, counts, clusters)
         if clusters is not None:
-            scores = np.column_stack([np.bincount(clusters, counts * s) for s in scores.T])
-            counts = np.ones(len(scores))
-        matrix = matrix @ outer_products(scores, counts) @ matrix
+            order, sizes = np.argsort(clusters, kind="stable"), np.bincount(clusters)
+            scores = segment_sum((scores * counts).take(order, axis=1), starts_of(sizes[sizes > 0]))
+            counts = np.ones(scores.shape[1])
+        matrix = matrix @ outer_products(scores.T, counts) @ matrix
         if cov_type == "cluster":
             matrix *= n_clusters / (n_clusters - 1)
     return Covariance((matrix + matrix.T) / 2, bread.flat)

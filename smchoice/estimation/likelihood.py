@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from smchoice.arrays import Array
+from smchoice.arrays import Array, combine
 
 # How much to compute: each order includes those before it.
 VALUE, SCORE, HESSIAN = 0, 1, 2
@@ -31,7 +31,7 @@ class Evaluation:
 
     @cached_property
     def score(self) -> Array:
-        return np.einsum("i,ip->p", self.weights, self.score_obs)
+        return combine(self.score_obs, self.weights)
 
 
 Likelihood = Callable[[Array, int], Evaluation]

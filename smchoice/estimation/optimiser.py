@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import optimize
+from scipy import linalg, optimize
 
 from smchoice.arrays import Array
 from smchoice.errors import ChoiceDataError, check_option
 from smchoice.estimation.constraints import Space
 from smchoice.estimation.likelihood import HESSIAN, SCORE, VALUE, Evaluation, Likelihood
+from smchoice.matrices import projected, safe_root
 
 # statsmodels' names for scipy's methods, with tolerances that reach our test of convergence.
 SCIPY_METHODS: dict[str, tuple[str, dict[str, float]]] = {
@@ -62,8 +63,12 @@ def newton_step(at: Evaluation, space: Space) -> Step:
     """Newton's step, turned uphill along any axis on which the likelihood curves upwards."""
     if not space.n_free:
         return Step(np.zeros(len(space.scales)), 0.0, True)
-    curvature, axes = np.linalg.eigh(-space.basis.T @ at.hessian @ space.basis)
-    slope = axes.T @ (space.basis.T @ at.score)
+    information, slope = -projected(at.hessian, space.basis), at.score @ space.basis
+    if (root := safe_root(information, 1e-12)) is not None:
+        move = linalg.cho_solve((root, True), slope, check_finite=False)
+        return Step(space.basis @ move, float(np.sqrt(slope @ move)), True)
+    curvature, axes = np.linalg.eigh(information)
+    slope = axes.T @ slope
     floor = max(1e-14 * np.abs(curvature).max(), 1e-12)
     move = slope / np.maximum(np.abs(curvature), floor)
     distance, is_concave = float(np.sqrt(slope @ move)), bool(curvature[0] > -100 * floor)
@@ -72,6 +77,18 @@ def newton_step(at: Evaluation, space: Space) -> Step:
         least = min(1 / np.sqrt(-curvature[0]), 0.5)
         move[0] = np.copysign(max(abs(move[0]), least), slope[0])
     return Step(space.basis @ (axes @ move), distance, is_concave)
+
+
+def bfgs_update(hessian: Array, step: Array, change: Array) -> Array:
+    """The Hessian, corrected to agree with how much the score did ``change`` over a step."""
+    expected = hessian @ step
+    if not change @ step < 0.1 * expected @ step:  # It would be barely concave, if at all.
+        return hessian
+    return (
+        hessian
+        + np.outer(change, change) / (change @ step)
+        - np.outer(expected, expected) / (expected @ step)
+    )
 
 
 def is_finite(at: Evaluation) -> bool:

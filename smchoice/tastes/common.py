@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import linalg
 
-from smchoice.arrays import Array
+from smchoice.arrays import Array, combine
 from smchoice.data.choice_data import ChoiceData
 from smchoice.data.identification import check_identified
 from smchoice.data.sample import unit_weights
@@ -15,11 +16,12 @@ from smchoice.estimation.constraints import Space
 from smchoice.estimation.covariance import invert
 from smchoice.estimation.likelihood import VALUE, Evaluation
 from smchoice.estimation.optimiser import Optimum, Search, maximise
+from smchoice.matrices import projected, safe_root
 from smchoice.rules.logit import LogitRule
 from smchoice.specification import Specification
 from smchoice.utility.base import Utility
 from smchoice.utility.linear import LinearUtility
-from smchoice.utility.terms import Offset
+from smchoice.utility.terms import is_plain
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +40,7 @@ class CommonLikelihood:
 
     @property
     def _is_concave(self) -> bool:
-        utility = self.specification.utility
-        return type(utility.inner if isinstance(utility, Offset) else utility) is LinearUtility
+        return is_plain(self.specification.utility)
 
     def _as_logit(self, utility: Utility) -> "CommonLikelihood":
         return CommonLikelihood(Specification(utility, LogitRule()), self.data)
@@ -174,8 +175,12 @@ def _is_surely_finite(data: ChoiceData, at: Evaluation, basis: Array) -> bool:
     sum to zero. If ``s`` changes no utility by much they are all positive, and then no direction
     can lower some utilities without raising others. Under separation the steps never shrink.
     """
-    curvature, axes = np.linalg.eigh(-basis.T @ at.hessian @ basis)
-    if curvature[0] <= 1e-9 * max(curvature[-1], at.weights.mean()):  # Rounding decides the step.
-        return False
-    step = basis @ axes @ (axes.T @ basis.T @ at.score / curvature)
-    return bool(np.abs(np.einsum("k,kr->r", step, data.relative)).max() < 0.25)
+    information, floor = -projected(at.hessian, basis), 1e-9 * at.weights.mean()
+    if (root := safe_root(information, floor)) is not None:
+        step = linalg.cho_solve((root, True), at.score @ basis)
+    else:
+        curvature, axes = np.linalg.eigh(information)
+        if curvature[0] <= max(1e-9 * curvature[-1], floor):  # Rounding decides the step.
+            return False
+        step = axes @ (at.score @ basis @ axes / curvature)
+    return bool(np.abs(combine(data.relative, basis @ step)).max() < 0.25)

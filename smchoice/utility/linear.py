@@ -3,9 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
-from smchoice.arrays import Array
+from smchoice.arrays import Array, combine
 from smchoice.data.choice_data import ChoiceData
 from smchoice.expressions import total
 from smchoice.utility.base import Derivatives, Utility
@@ -24,4 +22,4 @@ class LinearUtility(Utility):
 
     def at(self, data: ChoiceData, coefficients: Array, order: int) -> Derivatives:
         columns = data.relative[: len(coefficients)]
-        return Derivatives(np.einsum("k,kr->r", coefficients, columns), columns, {})
+        return Derivatives(combine(columns, coefficients), columns, {})

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from smchoice.arrays import Array
+from smchoice.arrays import Array, combine
 from smchoice.data.choice_data import ChoiceData
 from smchoice.expressions import total
 from smchoice.utility.base import Derivatives, Utility
@@ -67,7 +67,7 @@ class Offset(Wrapper):
             return super().at(data, coefficients, order)
         beta = np.append(coefficients, np.ones(len(self.design.offsets)))
         relative = data.relative[: len(beta)]
-        return Derivatives(np.einsum("k,kr->r", beta, relative), relative[: len(coefficients)], {})
+        return Derivatives(combine(relative, beta), relative[: len(coefficients)], {})
 
 
 class Scaled(Wrapper):
@@ -107,3 +107,8 @@ class Contrast(Wrapper):
         )
         rival = {name: x[other] for name, other in self.rivals.items()}
         return own - self.inner.formula(b, rival) if rival else own
+
+
+def is_plain(utility: Utility) -> bool:
+    """Whether it is linear in the coefficients, but for any offsets. A logit of it is concave."""
+    return type(utility.inner if isinstance(utility, Offset) else utility) is LinearUtility

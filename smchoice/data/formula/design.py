@@ -1,26 +1,30 @@
 """The design: a recipe, in plain data, that turns variables into the model's columns."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 import patsy
+from scipy import sparse
 
 from smchoice.arrays import Array
 from smchoice.data.formula.curves import Curve
 from smchoice.data.formula.expression import Variables
 from smchoice.data.formula.factors import Factor, Levels
 from smchoice.data.limits import check_size
+from smchoice.data.sparse import SparseDesign
 from smchoice.data.text import NOT_SHOWN
 from smchoice.errors import ChoiceDataError, did_you_mean
 from smchoice.storage import schema
 
 Values = dict[str, Array | Levels]
 Recipe = dict[str, Array | int]
+# A design is held as sparse if it has so many dummies, in terms of at least so many columns.
+MANY_DUMMIES, FEWEST_LEVELS = 30, 8
 
 
 @schema("term", "name columns recipes")
@@ -137,11 +141,58 @@ class Design:
 
     def multiply(self, values: Values, n_rows: int) -> Array:
         """The design's columns from the values of its factors."""
-        check_size({term.name: len(term.columns) for term in self._all_terms}, n_rows)
-        # The differences from the chosen row take as much again. If the system will not grant
-        # both, it is better to hear so now than after filling the first.
-        np.empty((2, len(self.recipes), n_rows))
-        return products(self.recipes, values, n_rows)
+        widths = {term.name: len(term.columns) for term in self._all_terms}
+        coded = [term for term in self.terms if _is_mostly_zero(term, values)]
+        if sum(len(term.columns) for term in coded) < MANY_DUMMIES:
+            check_size(widths, n_rows)
+            # The differences from the chosen row take as much again. If the system will not grant
+            # both, it is better to hear so now than after filling the first.
+            np.empty((2, len(self.recipes), n_rows))
+            return products(self.recipes, values, n_rows)
+        names = {term.name for term in coded}
+        others = [term for term in self._all_terms if term.name not in names]
+        check_size(widths, n_rows, sum(len(term.columns) for term in others) + 2 * len(coded))
+        numbers = products([r for term in others for r in term.recipes], values, n_rows)
+        parts, order = [], [name for term in others for name in term.columns]
+        for term in coded:
+            for columns, part in _sparse_products(term, values, n_rows):
+                parts, order = [*parts, part], order + columns
+        dummies = parts[0] if len(parts) == 1 else sparse.hstack(parts, "csr")
+        return cast(Array, SparseDesign(numbers, dummies, pd.Index(order).get_indexer(self.inputs)))
+
+
+def _is_mostly_zero(term: Term, values: Values) -> bool:
+    def share(recipe: Recipe) -> float:
+        return math.prod(
+            np.mean(h != 0) for c, h in recipe.items() if isinstance(values[c], Levels)
+        )
+
+    return len(term.columns) >= FEWEST_LEVELS and np.mean(list(map(share, term.recipes))) < 0.2
+
+
+def _sparse_products(term: Term, values: Values, n_rows: int) -> Iterator[tuple[list[str], Any]]:
+    """A term's columns by name, in groups that multiply the same numbers.
+
+    Each group is worked out once for every combination of levels, and then looked up by the rows.
+    """
+    levels = {c: v for r in term.recipes for c in r if isinstance(v := values[c], Levels)}
+    shape = [len(each.levels) for each in levels.values()]
+    cells = np.ravel_multi_index([each.codes for each in levels.values()], shape)
+    grid = np.indices(shape).reshape(len(shape), -1)
+    on_grid: Values = {
+        c: v._replace(codes=g) for (c, v), g in zip(levels.items(), grid, strict=True)
+    }
+    groups: dict[tuple[Any, ...], dict[str, Recipe]] = {}
+    for name, recipe in zip(term.columns, term.recipes, strict=True):
+        numbers = tuple((c, how) for c, how in recipe.items() if c not in levels)
+        groups.setdefault(numbers, {})[name] = {c: how for c, how in recipe.items() if c in levels}
+    for numbers, group in groups.items():
+        part = sparse.csr_array(products(list(group.values()), on_grid, grid.shape[1]).T)[cells]
+        if numbers:
+            part.data *= np.repeat(
+                products([dict(numbers)], values, n_rows)[0], np.diff(part.indptr)
+            )
+        yield list(group), part
 
 
 def products(recipes: list[Recipe], values: Values, n_rows: int) -> Array:

@@ -124,7 +124,9 @@ class Formula:
         shapes = values | {
             c: np.asarray(values[c])[:1] for c, f in factors.items() if isinstance(f, Curve)
         }
-        check_size({":".join(t): _least_width(t, shapes) for t in self.terms + self.scale}, n_rows)
+        check_size(
+            {":".join(t): _least_width(t, shapes) for t in self.terms + self.scale}, n_rows, 0
+        )
         _check_crossings(self.terms + self.scale, shapes)
         # With the cancelled terms present, patsy leaves out a base level in the others.
         terms = _code(cancelled[:1] + self.terms + cancelled[1:], shapes)

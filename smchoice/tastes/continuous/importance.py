@@ -5,7 +5,7 @@ draws go where the person's conditional distribution is, and are weighted by the
 density over the proposal's. docs/method.md has the whole argument.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -34,6 +34,9 @@ MAX_PILOT_DRAWS, MAX_PILOT_ROUNDS = 2048, 5
 SURPRISE = 0.6  # The excess of relative variance, a root dimension, that earns another pilot.
 # A draw further out has no weight, and must not fail the search by leaving a function's domain.
 FARTHEST = 12.0
+# A pilot's covariance counts as much as its mean curvature once it has so many effective draws
+# for each of the covariance's entries.
+DOUBT = 1.5
 
 
 class Proposals(NamedTuple):
@@ -48,6 +51,11 @@ class Proposals(NamedTuple):
 def whole_groups(n_draws: int) -> int:
     """The number rounded up, so that each half of the draws fills its groups of lanes."""
     return -(-n_draws // FEWEST_DRAWS) * FEWEST_DRAWS
+
+
+def is_log_concave(panel: Panel, mixture: Mixture) -> bool:
+    """Normal coefficients in a linear logit give conditional distributions with no far tails."""
+    return not (mixture.links.any() or mixture.shapes.any()) and panel.program is None
 
 
 def _proposals(centre: Array, covariance: Array, gain: Array) -> Proposals:
@@ -87,9 +95,7 @@ def place(
     z, log_weights = np.empty((n_persons, n_random, n_draws)), np.empty((n_persons, n_draws))
     points, keys = sobol_points(n_random, n_draws // 2), random_words(seeds, persons, (2, n_random))
     centre, root, gain = map(np.ascontiguousarray, (*proposals[:2], proposals.gain))
-    # Normal coefficients in a linear logit give a log-concave distribution, with no far tails.
-    is_normal = not (mixture.links.any() or mixture.shapes.any()) and panel.program is None
-    n_far = 0 if is_normal else n_draws // FEWEST_DRAWS // 4
+    n_far = 0 if is_log_concave(panel, mixture) else n_draws // FEWEST_DRAWS // 4
     sobol.place(points, keys, centre, root, widening, n_far, z, log_weights)
     if panel.program is not None and len(panel.program.inputs):
         z.clip(-FARTHEST, FARTHEST, out=z)
@@ -104,6 +110,7 @@ def fit_proposals(
     n_draws: int,
     seed: int,
     near: Array | None = None,
+    stiffness: Array | float = 0.0,
 ) -> Proposals:
     """Each person's mode and curvature, corrected for skewness by a pilot sample.
 
@@ -117,15 +124,14 @@ def fit_proposals(
     covariance, gain = _inverse(precision), np.zeros((count, size, n_random))
 
     n_pilot = min(n_draws // 4 // FEWEST_DRAWS * FEWEST_DRAWS, MAX_PILOT_DRAWS)
+    widening = 1 + (PILOT_WIDENING - 1) * min(1, np.sqrt(6 / n_random))  # Dimensions compound it.
     surprised = np.arange(count if n_pilot else 0)
     for attempt in range(1, MAX_PILOT_ROUNDS + 1):
         if not len(surprised):
             break
         i, before = surprised, covariance[surprised]
         proposals = _proposals(centre[i], before, gain[i])
-        pilot = place(
-            panel, proposals, mixture, persons[i], n_pilot, (seed, attempt), PILOT_WIDENING
-        )
+        pilot = place(panel, proposals, mixture, persons[i], n_pilot, (seed, attempt), widening)
         found = integrate(panel, persons[i], mixture, pilot, GAUSS_NEWTON)
         weights = posterior_weights(found)[:, None, :]
         # What was known counts as a few draws, so that a poor pilot cannot spoil the proposal.
@@ -137,10 +143,15 @@ def fit_proposals(
         centre[i] += shift[..., 0]
         covariance[i] = second - shift @ shift.mT
         hessian[i] += trust * (found.curvature - hessian[i])
+        if is_log_concave(panel, mixture):
+            # In many dimensions a sample's covariance is noisy, and the mean curvature is not.
+            smooth = _inverse(np.eye(n_random) - mixture.loadings.T @ hessian[i] @ mixture.loadings)
+            doubt = DOUBT * n_random**2
+            covariance[i] += doubt / (doubt + effective) * (smooth - covariance[i])
         # A pilot that found much more spread than expected may not have found all of it.
         excess = np.einsum("ijj->i", np.linalg.solve(before, second)) - n_random
         surprised = i[excess > SURPRISE * np.sqrt(n_random)]
-    return _proposals(centre, covariance, _gain(hessian, mixture))
+    return _proposals(centre, covariance, _gain(hessian - np.eye(size) * stiffness, mixture))
 
 
 def follow(proposals: Proposals, anchor: Mixture, mixture: Mixture, traits: Array) -> Proposals:
@@ -165,7 +176,8 @@ class ImportanceDraws:
     """Everyone's adaptive draws, fitted at ``anchor``.
 
     With the anchor held, the simulated likelihood is smooth, and its derivatives are exact.
-    ``near`` may give points close to the persons' modes, which saves time.
+    ``near`` may give points close to the persons' modes, which saves time. ``stiffness`` is a
+    curvature that every person is taken to have by each coefficient, beyond that person's own.
     """
 
     panel: Panel
@@ -173,6 +185,7 @@ class ImportanceDraws:
     n_draws: int
     seed: int
     near: Array | None = None
+    stiffness: Array | float = 0.0
 
     @property
     def width(self) -> int:
@@ -184,10 +197,18 @@ class ImportanceDraws:
 
         def work(persons: Array) -> Proposals:
             near = None if self.near is None else self.near[persons]
-            return fit_proposals(self.panel, persons, self.anchor, self.n_draws, self.seed, near)
+            return fit_proposals(
+                self.panel, persons, self.anchor, self.n_draws, self.seed, near, self.stiffness
+            )
 
         parts = in_threads(work, blocks_of(self.panel, FEWEST_DRAWS + self.n_draws // 4))
         return Proposals(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def others(self, n_draws: int, number: int) -> "ImportanceDraws":
+        """So many further draws from the same proposals."""
+        others = replace(self, n_draws=n_draws, seed=self.seed + number)
+        vars(others)["kept"] = self.kept
+        return others
 
     def nodes(self, persons: Array, mixture: Mixture) -> Nodes:
         """These persons' nodes at the parameters of ``mixture``."""

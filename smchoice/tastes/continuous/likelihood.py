@@ -17,6 +17,8 @@ from smchoice.tastes.continuous.pivoting import carry_over, refactor
 from smchoice.tastes.continuous.simulation import Simulated, simulate_likelihood
 
 ANCHOR_RANGE = 1.0  # How far adaptive draws may follow a parameter, in natural units.
+CURVATURE = 0.1  # A logit's typical information, as a share of its columns' cross-products.
+MOST_STIFFENING = 400  # Times that. More would make the derivatives by a small sd noisy.
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,15 +73,26 @@ class Problem:
         """The likelihood under these draws."""
         return SimulatedLikelihood(self.panel, self.weights, self.mixing, draws)
 
+    def _adaptive_draws(
+        self, anchor: Array, n_draws: int, near: Array | None = None
+    ) -> ImportanceDraws:
+        # A widely spread scale makes some persons' likelihoods all but steps, whose derivatives
+        # hardly any draw finds. Draws that resist being moved take them from the density instead.
+        mixture, is_log = self.mixing.mixture(anchor), self.mixing.log_signs != 0
+        variance = (mixture.loadings[is_log] ** 2).sum(axis=1).max(initial=0)
+        excess = np.expm1(min(variance, np.log(MOST_STIFFENING))) * (self.panel.program is not None)
+        typical = CURVATURE * np.diag(self.gram) / len(self.weights)
+        return ImportanceDraws(
+            self.panel, mixture, n_draws, self.seed, near, excess * typical * ~is_log
+        )
+
     def recentring(self, n_draws: int) -> Callable[[Array], SimulatedLikelihood]:
         """The likelihood under adaptive draws that are fitted anew at each point of a search."""
         modes = None
 
         def at(params: Array) -> SimulatedLikelihood:
             nonlocal modes  # Each step finds the persons' modes from those of the last.
-            draws = ImportanceDraws(
-                self.panel, self.mixing.mixture(params), n_draws, self.seed, modes
-            )
+            draws = self._adaptive_draws(params, n_draws, modes)
             modes = draws.kept.centre
             return self.under(draws)
 
@@ -89,9 +102,7 @@ class Problem:
         """The likelihood under new draws; adaptive ones are fitted at the parameters ``anchor``."""
         mixing = self.mixing
         if self.is_adaptive:
-            return self.under(
-                ImportanceDraws(self.panel, mixing.mixture(anchor), n_draws, self.seed)
-            )
+            return self.under(self._adaptive_draws(anchor, n_draws))
         return self.under(
             PlainDraws(self.kind, n_draws, self.seed, len(mixing.random), len(self.weights))
         )

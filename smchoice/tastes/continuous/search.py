@@ -4,7 +4,7 @@ The search has three stages.
 
 1. **Trust region.** Steps under a few adaptive draws, re-centred each time, get close at little
    cost. The simulation error there says how many draws are needed.
-2. **Chord method.** Under those draws, Newton steps that reuse the last Hessian cost half.
+2. **BFGS.** Under those draws, steps that update the last Hessian cost a fraction of a new one.
 3. **Newton's method** ends the search, and gives the Hessian for the standard errors.
 
 Stages 2 and 3 repeat until the draws are enough, and were fitted near the maximum.
@@ -18,24 +18,24 @@ import numpy as np
 
 from smchoice.arrays import Array
 from smchoice.estimation.constraints import Space
-from smchoice.estimation.likelihood import HESSIAN, SCORE, Evaluation
-from smchoice.estimation.optimiser import Optimum, Search, maximise, newton_step
+from smchoice.estimation.likelihood import HESSIAN, SCORE, Evaluation, Likelihood
+from smchoice.estimation.optimiser import Optimum, Search, bfgs_update, maximise, newton_step
 from smchoice.estimation.trust_region import trust_region
 from smchoice.parallel import in_jobs
 from smchoice.tastes.continuous.bounds import with_positive_sds
 from smchoice.tastes.continuous.error import draws_needed
+from smchoice.tastes.continuous.hessians import SparingLikelihood
 from smchoice.tastes.continuous.importance import FEWEST_DRAWS
 from smchoice.tastes.continuous.likelihood import (
     ANCHOR_RANGE,
     FinalDraws,
     Problem,
-    SimulatedLikelihood,
 )
 from smchoice.tastes.continuous.parameters import Mixing
 from smchoice.tastes.continuous.pivoting import carry_over, pivoted, refactor
 from smchoice.tastes.continuous.simulation import Simulated
 
-TRUST_REGION_STEPS, CHORD_STEPS = 40, 3
+TRUST_REGION_STEPS, BFGS_STEPS = 40, 6
 NEWTON_STEPS = 10  # Adaptive draws go stale on a long way, and are then fitted anew.
 RESTARTS = 4  # How often they are, before the search gives up.
 # Distances are in standard errors, which shrink with the sample. The reach of a Newton step does
@@ -82,6 +82,11 @@ class Iterate:
     def reach(self) -> float:
         """From how many standard errors away Newton's method can be relied on."""
         return np.sqrt(len(self.params) * max(self.problem.weights.sum() / TYPICAL_SAMPLE, 1))
+
+    @property
+    def tolerance(self) -> float:
+        """Well within the simulation error. Plain draws must give another program's maximum."""
+        return 0.005 * np.sqrt(len(self.params)) if self.problem.is_adaptive else 0.001
 
     def as_reported(self, params: Array) -> Array:
         mixing = self.problem.mixing
@@ -147,31 +152,32 @@ def approach(problem: Problem, search: Search, start: Array, n_draws: int) -> Ar
     return now.as_reported(now.params)
 
 
-def _chord_stage(now: Iterate, likelihood: SimulatedLikelihood, at: Evaluation) -> Iterate:
-    """``at`` is an evaluation at ``now.params``, with the Hessian to reuse."""
-    for _ in range(now.next_search(CHORD_STEPS).maxiter or 0):
+def _bfgs_stage(now: Iterate, likelihood: Likelihood, at: Evaluation, tolerance: float) -> Iterate:
+    """``at`` is an evaluation at ``now.params``, with the Hessian to begin from."""
+    before = np.inf
+    for _ in range(now.next_search(BFGS_STEPS).maxiter or 0):
         step = newton_step(at, now.search.space)
-        if not step.is_concave:
+        if not step.is_concave or step.distance < tolerance:
             break
-        moved = replace(now, params=now.params + step.change, steps=now.steps + 1)
-        if step.distance < 0.3:  # The Newton stage will look at this point anyway.
+        moved = replace(now, params=now.params + step.change, at=at, steps=now.steps + 1)
+        # If this step gains as much as the last, Newton's stage will need but one Hessian.
+        if step.distance * np.clip(step.distance / before, 0.15, 1) < tolerance:
             return moved
-        trial = replace(likelihood(moved.params, SCORE), hessian=at.hessian)
+        trial = likelihood(moved.params, SCORE)
         if not trial.loglike > at.loglike:
             break
-        now, at = moved, trial
-    return now
+        hessian = bfgs_update(at.hessian, step.change, trial.score - at.score)
+        now, at, before = moved, replace(trial, hessian=hessian), step.distance
+    return replace(now, at=at)
 
 
-def _newton_stage(now: Iterate, likelihood: SimulatedLikelihood) -> tuple[Iterate, bool]:
+def _newton_stage(now: Iterate, likelihood: Likelihood) -> tuple[Iterate, bool]:
     """Also says whether it converged."""
     is_adaptive = now.problem.is_adaptive
     search = now.next_search(
         NEWTON_STEPS if is_adaptive and now.search.method == "newton" else None
     )
-    # Well within the simulation error; plain draws must give another program's very maximum.
-    tolerance = 0.005 * np.sqrt(len(now.params)) if is_adaptive else 0.001
-    params, at, converged, steps = maximise(likelihood, now.params, search, tolerance)
+    params, at, converged, steps = maximise(likelihood, now.params, search, now.tolerance)
     return replace(now, params=params, at=at, steps=now.steps + steps), converged
 
 
@@ -211,13 +217,16 @@ def _run_stages(
         n_draws = max(needed(now, now.at, FEWEST_DRAWS), n_draws)
     restarts = RESTARTS * problem.is_adaptive
     while True:
-        anchor, likelihood = now.params, now.problem.likelihood(now.params, n_draws)
+        anchor, whole = now.params, now.problem.likelihood(now.params, n_draws)
+        likelihood = whole if given else SparingLikelihood.of(whole)
         if now.at is not None and search.method == "newton":
             at = replace(likelihood(anchor, SCORE), hessian=now.at.hessian)
             if (more := needed(now, at, n_draws)) > n_draws:
+                if more >= 4 * n_draws:  # Get nearer first, while that is cheap.
+                    now = _bfgs_stage(now, likelihood, at, 5 * now.tolerance)
                 n_draws = more
                 continue
-            now = _chord_stage(now, likelihood, at)
+            now = _bfgs_stage(now, likelihood, at, now.tolerance)
         now, converged = _newton_stage(now, likelihood)
         more = needed(now, cast(Evaluation, now.at), n_draws) if converged else n_draws
         is_done = more == n_draws and (

@@ -89,11 +89,16 @@ class Integrals(NamedTuple):
 
 
 class Sums(NamedTuple):
-    """Workspace for one person: ``B``, ``W``, ``B B'``, and for lanes of the terms above."""
+    """Workspace for one person: ``B``, ``W``, ``B B'``, and for lanes of the terms above.
+
+    Column k of ``W`` is zero but for the rows ``used[k, :n_used[k]]``.
+    """
 
     b: Array
     w: Array
     bb: Array
+    used: Array
+    n_used: Array
     g: Array
     half_way: Array
     tt: Array
@@ -103,32 +108,34 @@ def sums_workspace(mixture: Mixture) -> Sums:
     """Workspace for one person under this mixture."""
     size, width = len(mixture.mean), mixture.loadings.shape[1] + 1 + mixture.shifts.shape[1]
     matrices = np.zeros((size, width)), np.empty((size, size)), np.empty((size, size))
-    return Sums(*matrices, aligned(size), aligned(size * size), aligned(width * width))
+    used = np.empty((size, size), np.int64), np.empty(size, np.int64)
+    return Sums(*matrices, *used, aligned(size), aligned(size * size), aligned(width * width))
 
 
 @helper
 def _prepare_motion(loadings: Array, gain: Array, sums: Sums) -> None:
-    for k in range(len(loadings)):
-        for m in range(len(loadings)):
+    for m in range(len(loadings)):
+        sums.n_used[m] = 0
+        for k in range(len(loadings)):
             w, bb = 1.0 * (k == m), 0.0
             for j in range(loadings.shape[1]):
                 sums.b[m, j] = gain[m, j]
                 w -= loadings[k, j] * gain[m, j]
                 bb += gain[k, j] * gain[m, j]
-            sums.w[k, m], sums.bb[k, m] = w, bb
+            sums.w[k, m], sums.bb[k, m], sums.used[m, sums.n_used[m]] = w, bb, k
+            sums.n_used[m] += w != 0
 
 
 @helper
 def _add_scores(weight: Lanes, score: Array, t: Array, sums: Sums, moments: Array) -> None:
-    b, w = sums.b, sums.w
+    b, w, used = sums.b, sums.w, sums.used
     for k in range(len(score)):
-        g = fill(0.0)
-        for m in range(len(score)):
-            if w[m, k] != 0:
-                g += w[m, k] * load(score, m)
+        g, pull = fill(0.0), fill(0.0)
+        for c in range(sums.n_used[k]):
+            g += w[used[k, c], k] * load(score, used[k, c])
         for j in range(len(t)):
-            if b[k, j] != 0:
-                g += b[k, j] * load(t, j)
+            pull += b[k, j] * load(t, j)
+        g += pull
         store(sums.g, k, g)
         g *= weight
         for j in range(len(t)):
@@ -140,19 +147,22 @@ def _add_hessian(
     weight: Lanes, hessian: Array, t: Array, sums: Sums, entries: Array, second: Array
 ) -> None:
     w, half_way, tt, size, width = sums.w, sums.half_way, sums.tt, len(sums.g), len(t)
+    used, n_used = sums.used, sums.n_used
+    # Two sums at a time, since each must wait for its last term.
     for k in range(size):
-        for m in range(size):
-            entry = fill(0.0)
-            for c in range(size):
-                if w[c, k] != 0:
-                    entry += w[c, k] * load(hessian, c * size + m)
+        for m in range(0, size, 2):
+            n, entry, other = m + (m + 1 < size), fill(0.0), fill(0.0)
+            for c in range(n_used[k]):
+                row = used[k, c]
+                entry += w[row, k] * load(hessian, row * size + m)
+                other += w[row, k] * load(hessian, row * size + n)
             store(half_way, k * size + m, entry)
+            store(half_way, k * size + n, other)
     for k in range(size):
         for m in range(k + 1):
             entry = load(sums.g, k) * load(sums.g, m) - sums.bb[k, m]
-            for c in range(size):
-                if w[c, m] != 0:
-                    entry += w[c, m] * load(half_way, k * size + c)
+            for c in range(n_used[m]):
+                entry += w[used[m, c], m] * load(half_way, k * size + used[m, c])
             store(hessian, k * size + m, entry)
     for j in range(width):
         for n in range(j + 1):

@@ -1,0 +1,60 @@
+"""Sparing the Hessian, which with many parameters costs several times as much as the score."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from smchoice.arrays import Array
+from smchoice.estimation.likelihood import HESSIAN, SCORE, Likelihood
+from smchoice.tastes.continuous.error import SE_TOLERANCE
+from smchoice.tastes.continuous.importance import FEWEST_DRAWS, ImportanceDraws
+from smchoice.tastes.continuous.likelihood import SimulatedLikelihood
+from smchoice.tastes.continuous.simulation import Simulated
+
+MANY_PARAMETERS = 15
+SAME_POINT = 0.1  # In standard errors, over all parameters together.
+
+
+class SparingLikelihood:
+    """A likelihood whose Hessian takes only as many quarters of the draws as it needs."""
+
+    def __init__(self, whole: SimulatedLikelihood, draws: ImportanceDraws):
+        self.whole, self.draws = whole, draws
+        self._scored: tuple[Array, Simulated] | None = None
+        self._curved: tuple[Array, Simulated] | None = None
+
+    @classmethod
+    def of(cls, likelihood: SimulatedLikelihood) -> Likelihood:
+        """The likelihood itself where there is little to spare."""
+        draws = getattr(likelihood, "draws", None)
+        if not isinstance(draws, ImportanceDraws) or draws.n_draws < 4 * FEWEST_DRAWS:
+            return likelihood
+        is_costly = len(likelihood.mixing.entries) >= MANY_PARAMETERS
+        return cls(likelihood, draws) if is_costly else likelihood
+
+    def __call__(self, params: Array, order: int) -> Simulated:
+        if self._scored is None or not np.array_equal(self._scored[0], params):
+            self._scored = params, self.whole(params, SCORE)
+        if order < HESSIAN:
+            return self._scored[1]
+        if self._curved is None or not _is_near(params, *self._curved):
+            self._curved = params, self._curvature(params)
+        curved = self._curved[1]
+        return replace(self._scored[1], hessian=curved.hessian, se_noise=curved.se_noise)
+
+    def _curvature(self, params: Array) -> Simulated:
+        parts: list[Simulated] = []
+        for count in (1, 2, 3):
+            quarter = self.draws.others(self.draws.n_draws // 4, count)
+            parts.append(replace(self.whole, draws=quarter)(params, HESSIAN))
+            noise = np.linalg.norm([part.se_noise for part in parts], axis=0) / count
+            if noise.max() <= SE_TOLERANCE:
+                hessian = np.mean([part.hessian for part in parts], axis=0)
+                return replace(parts[0], hessian=hessian, se_noise=noise)
+            if not noise.max() * np.sqrt(count / 3) <= SE_TOLERANCE:
+                break
+        return self.whole(params, HESSIAN)
+
+
+def _is_near(params: Array, other: Array, at: Simulated) -> bool:
+    return 0 <= (params - other) @ -at.hessian @ (params - other) < SAME_POINT**2
