@@ -40,26 +40,61 @@ print(nested.summary())
 print(smc.lr_test(logit, nested))
 
 # %% [markdown]
+# ## Nests that overlap
+#
+# Perhaps the train is like the bus in being public, and like the car in being comfortable. A
+# cross-nested logit puts it in both nests, and estimates how much of it belongs to each.
+
+# %%
+overlapping = {"comfortable": ["car", "train"], "public": ["train", "bus"]}
+crossed = smc.CrossNestedLogit.from_formula(
+    formula, data, task="task", alt="alt", nests=overlapping, shared_lambda=True
+).fit()
+print(crossed.allocations().round(2))
+
+# %% [markdown]
+# ## No nests at all
+#
+# A probit lets the data choose how the modes' errors are related. The table is the covariance of
+# each mode's error less the car's. A small variance means a mode that is much like the car.
+
+# %%
+probit = smc.MultinomialProbit.from_formula(formula, data, task="task", alt="alt").fit()
+print(probit.error_cov.round(2))
+
+# %% [markdown]
 # ## Where do the train's passengers go?
 #
-# Raise the train's generalised cost by a tenth, and see which modes gain what it loses. With the
-# nest, fewer take to the air and more stay on the ground. The sample over-represents the rarer
-# modes, so these figures describe it and not the population.
+# Raise the train's generalised cost by a tenth, and see which modes gain what it loses. The sample
+# over-represents the rarer modes, so these figures describe it and not the population.
 
 # %%
 dearer = data.assign(gc=data["gc"] * (1 + 0.1 * (data["alt"] == "train")))
 
 
 def diversion(results):
-    change = (results.predict(dearer) - results.predict()).groupby(data["alt"], observed=True).sum()
+    change = results.share_change(data, dearer, uncertainty=False)["estimate"]
     return change.drop("train") / -change["train"]
 
 
-table = pd.DataFrame({"conditional logit": diversion(logit), "nested logit": diversion(nested)})
-print(table.round(3))
+fits = {"logit": logit, "nested": nested, "cross-nested": crossed, "probit": probit}
+table = pd.DataFrame({name: diversion(results) for name, results in fits.items()})
+print(table.round(2))
 
 ax = (100 * table).plot.bar(
     rot=0, xlabel="", ylabel="Percent of the passengers that the train loses"
 )
 Path("figures").mkdir(exist_ok=True)
 ax.figure.savefig("figures/iia_and_nests.png", dpi=150)
+
+# %% [markdown]
+# The logit sends more of them to the air than any other model does. The nest keeps them on the
+# ground, and the overlapping nests favour the bus, with which the train shares most. The probit
+# was told nothing about ground and air, and also finds the plane a poor substitute.
+#
+# Which is right? The nested logit has the best AIC: 210 choices do not pay for the further
+# parameters of the last two. But none was fitted to a rise in the train's cost that really
+# happened, so a forecast should show more than one.
+
+# %%
+print(smc.compare(fits)[["n_params", "llf", "aic"]].round(1))
