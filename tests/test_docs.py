@@ -1,6 +1,6 @@
-"""The examples run, and so do the Python blocks of the README and of CONTRIBUTING.
+"""The examples run, and so does every ``python`` block of the README and the manual.
 
-The manual's own code runs when Sphinx builds it.
+The manual's ``{code-cell}`` blocks, whose output it shows, run when Sphinx builds it.
 """
 
 import re
@@ -18,7 +18,7 @@ import smchoice as smc
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = sorted(ROOT.glob("examples/*.py"))
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md"]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 # What an example's text says of its output, as functions of the script's variables.
@@ -94,7 +94,7 @@ def test_laptop_study_needs_no_matplotlib(monkeypatch, capsys):
     assert not Path("figures").exists()
 
 
-@each(PAGES)
+@each([page for page in PAGES if BLOCK.search(read(page))])
 def test_blocks_run_in_order(path):
     text, namespace = read(path), {"__name__": "__main__"}
     for block in BLOCK.finditer(text):
