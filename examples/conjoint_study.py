@@ -1,7 +1,7 @@
 # %% [markdown]
 # # A conjoint study, from the survey's export to the client's workbook
 #
-# Boom is about to launch new headphones. 300 persons each chose among three concepts in 12 tasks,
+# Boom is about to launch new headphones. 150 persons each chose among three concepts in 12 tasks,
 # and in two more that were the same for everyone. What matters to them, and what should Boom sell?
 # The workbook at the end needs openpyxl.
 
@@ -22,7 +22,7 @@ figures.mkdir(exist_ok=True)
 # row for each person. Ours are simulated; yours come from `pd.read_csv`.
 
 # %%
-design, answers = smc.datasets.headphones_survey()
+design, answers = smc.datasets.headphones_survey(150)
 labels = {
     "Brand": ["Aria", "Boom", "Clef"],
     "Battery": ["10 hours", "20 hours", "40 hours"],
