@@ -47,6 +47,8 @@ def keywords(random):
     return {
         "ConditionalLogit": {},
         "NestedLogit": NESTS,
+        "CrossNestedLogit": {"nests": {"pair": [1, 2], "apart": [2]}},
+        "MultinomialProbit": {"covariance": "diagonal"},
         "MixedLogit": {"random": random},
         "LatentClassLogit": {"n_classes": 2},
         "IndividualLogit": {},
@@ -93,6 +95,9 @@ def arguments(results, data, interface):
         "surplus_change data": (data, data.assign(price=data["price"] * 1.1), "price"),
         "wtp krinsky-robb": ("price", "krinsky-robb"),
         "demand_curve": curve,
+        "share_change": (market, market.assign(price=market["price"] * 1.1)),
+        "best_product": (market, 1, {"price": prices[::4]}),
+        "derived": (lambda params: params.iloc[0] / params.iloc[1],),
         "plot_demand_curve": curve,
     }
     listed |= dict.fromkeys(["predict", "get_prediction", "evaluate", "simulate"], (data,))
@@ -113,7 +118,8 @@ def arguments(results, data, interface):
         del listed["conf_int profile"], listed["wtp krinsky-robb"]
     plain = """summary summary2 describe conf_int cov_params wald_test_terms conditional_means
         conditional_sds conditional_intervals shrinkage get_margeff random_summary lambda_tests
-        class_probabilities class_summary plot_classes plot_coefficients plot_trace to_arviz"""
+        class_probabilities class_summary plot_classes plot_coefficients plot_trace to_arviz
+        utilities prediction_table partworths importances person_fit conditional_draws"""
     return dict.fromkeys(plain.split(), ()) | listed
 
 

@@ -44,7 +44,7 @@ def _reduce(combine: np.ufunc, values: Array, starts: Array) -> Array:
 
 
 @singledispatch
-def segment_sum(values: Array, starts: Array) -> Array:
+def segment_sum(values: Any, starts: Array) -> Array:
     """The sum of each segment."""
     return _reduce(np.add, values, starts)
 
@@ -79,19 +79,19 @@ def varies_within(values: Array, starts: Array) -> Array:
 
 
 @singledispatch
-def combine(x: Array, weights: Array) -> Array:
+def combine(x: Any, weights: Array) -> Array:
     """``weights @ x``. NumPy's own sums, unlike BLAS's, do not depend on the number of threads."""
     return np.einsum("k,kr->r", weights, x)
 
 
 @singledispatch
-def peaks(x: Array) -> Array:
+def peaks(x: Any) -> Array:
     """The largest absolute value along the last axis."""
     return np.maximum(x.max(axis=1, initial=0), -x.min(axis=1, initial=0))
 
 
 @singledispatch
-def sum_of_squares(x: Array) -> Array:
+def sum_of_squares(x: Any) -> Array:
     """Along the last axis."""
     return np.einsum("kr,kr->k", x, x)
 

@@ -16,7 +16,7 @@ from smchoice.data.choice_data import ChoiceData
 from smchoice.data.second_answers import stages
 from smchoice.data.sparse import SparseDesign, side_by_side
 from smchoice.errors import ChoiceDataError
-from smchoice.estimation.likelihood import SCORE, Evaluation
+from smchoice.estimation.likelihood import HESSIAN, SCORE, Evaluation
 from smchoice.parallel import in_threads
 from smchoice.rules.base import ChoiceRule
 from smchoice.rules.logit import LogitRule
@@ -104,18 +104,18 @@ class Specification:
                 found = self.rule.loglike(
                     part, utility.value, slopes, params, weights[tasks], order
                 )
-                hessian = np.zeros((size, size)) + found.hessian
+                hessian = np.zeros((size, size)) + (found.hessian if order >= HESSIAN else 0)
                 for (k, m), second in utility.second.items():
                     term = (second * found.by_utility) @ spread(weights[tasks], part.task_starts)
                     hessian[k, m] = hessian[m, k] = hessian[k, m] + term
             return found.values, found.scores if order >= SCORE else np.empty((size, 0)), hessian
 
-        values, scores, hessian = [], [], np.zeros((size, size))
+        values, parts, total = [], [], np.zeros((size, size))
         for own_values, own_scores, own_hessian in in_threads(work, data.blocks(n_rows)):
             values.append(np.where(np.isnan(own_values), -np.inf, own_values))
-            scores.append(own_scores)
-            hessian += own_hessian
-        return Evaluation(weights, np.concatenate(values), side_by_side(scores).T, hessian)
+            parts.append(own_scores)
+            total += own_hessian
+        return Evaluation(weights, np.concatenate(values), side_by_side(parts).T, total)
 
     def linearised(self, data: ChoiceData, coefficients: Array) -> ChoiceData:
         """The data with the utility's derivatives for columns, as the checks of a logit need."""

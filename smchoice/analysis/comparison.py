@@ -151,11 +151,9 @@ def _check_nested(restricted: Comparable, full: Comparable) -> None:
 
 
 def _n_off_floor(results: Comparable) -> int:
-    """How many parameters have a floor, and are not held on it."""
-    floors, is_fixed = results.model.floors, results.bse.to_numpy() == 0
-    return int(
-        np.sum(np.isfinite(floors) & ~(is_fixed & np.isclose(results.params, floors, atol=1e-12)))
-    )
+    """How many parameters drop out of the model at a floor of zero, and are not held there."""
+    is_held = (results.bse == 0) & (results.params.abs() < 1e-12)
+    return int(np.sum((results.model.floors == 0) & ~is_held))
 
 
 def _as_units_of(values: Array, source: Study | None, target: Study | None) -> Array:

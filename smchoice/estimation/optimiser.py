@@ -1,7 +1,8 @@
 """Maximising a log-likelihood: Newton's method with safeguards, or one of scipy's."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -89,6 +90,27 @@ def bfgs_update(hessian: Array, step: Array, change: Array) -> Array:
         + np.outer(change, change) / (change @ step)
         - np.outer(expected, expected) / (expected @ step)
     )
+
+
+def lbfgs_steps(
+    scores: Array, memory: Sequence[tuple[Array, Array]], guess: Callable[[Array], Array]
+) -> Array:
+    """The steps of many searches, a row each, by the two-loop recursion of L-BFGS.
+
+    ``memory`` has past steps with the falls in the score over them. ``guess`` multiplies by a
+    first guess at the inverse information.
+    """
+    dot = partial(np.vecdot, keepdims=True)
+    past = []
+    for step, fall in reversed(memory):
+        curvature = dot(step, fall)
+        weight = 1 / np.where(curvature > 1e-10, curvature, np.inf)
+        past.append((step, fall, weight, weight * dot(step, scores)))
+        scores = scores - past[-1][3] * fall
+    steps = guess(scores)
+    for step, fall, weight, part in reversed(past):
+        steps = steps + (part - weight * dot(fall, steps)) * step
+    return steps
 
 
 def is_finite(at: Evaluation) -> bool:

@@ -101,7 +101,7 @@ def blocks_of(panel: Panel, n_nodes: int) -> list[Array]:
     size, n_rows = len(panel.relative), np.diff(panel.task_starts[panel.person_starts])
     size = size if panel.program is None else 3 * panel.program.n_coefficients
     cost = (n_rows + 2 * size + 10) * (n_nodes + 2 * LANES) * float(size)
-    n_blocks = 2 * np.ceil(cost.sum() / 3e7) if cost.sum() > 1e6 else 1
+    n_blocks = 2 * np.ceil(cost.sum() / 6e7) if cost.sum() > 1e6 else 1
     return [np.arange(b.start, b.stop) for b in split(cost, cost.sum() / n_blocks + 1)]
 
 

@@ -33,6 +33,15 @@ from smchoice.utility.compose import compose, names_the_scale
 from smchoice.utility.linear import LinearUtility
 from smchoice.utility.ordered import read_ordered, with_steps
 
+# Parts that not every model can be combined with.
+OFFERED_BY = {
+    "random": "MixedLogit, HierarchicalLogit and LatentClassLogit",
+    "ordered": "MixedLogit, HierarchicalLogit and LatentClassLogit",
+    "correlated": "a model with random=",
+    "means": "MixedLogit and HierarchicalLogit; latent classes take membership=",
+    "nests": "NestedLogit, CrossNestedLogit and MixedLogit",
+}
+
 
 class ChoiceModel:
     """A model of long choice data: one row for each alternative in each task.
@@ -220,6 +229,8 @@ class ChoiceModel:
         own = {name: p for name, p in keywords.items() if p.kind == p.KEYWORD_ONLY}
         shared = ["wtp_space", "scale", "parameters", "subset", "eval_env"]
         shared += ["ordered"] * ("random" in own)
+        for name in options.keys() & OFFERED_BY.keys() - {*own, *shared}:
+            raise KeywordError(f"There is no keyword {name!r} here: it is for {OFFERED_BY[name]}.")
         check_keywords(options, [*own, *shared, *vars(roles)])
         for name, keyword in own.items():
             if keyword.default is keyword.empty and name not in options:

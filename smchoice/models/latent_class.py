@@ -147,9 +147,10 @@ class LatentClassLogit(LikelihoodModel):
     with the classes in order of falling share, and ``membership.class<c>.<column>``, with the
     first class as the base.
 
-    The likelihood has local maxima. `fit` climbs from 128 random starts, and from more until the
-    best maximum has been reached three times. ``fit(n_starts=...)`` sets their number, and
-    ``fit(seed=...)`` draws others. ``start_params`` replaces them, unless ``n_starts`` is given.
+    The likelihood has local maxima. `fit` climbs from up to 128 random starts. Unless three of them
+    reach the best maximum, it breeds better ones by a genetic search. ``fit(n_starts=...)`` asks
+    for so many random starts alone, and ``fit(seed=...)`` draws others. ``start_params`` replaces
+    them, unless ``n_starts`` is given.
 
     Parameters
     ----------
@@ -263,9 +264,12 @@ class LatentClassLogit(LikelihoodModel):
         start, loglikes = search.start, np.empty(0)
         if self.n_classes > 1 and space.n_free and (start is None or n_starts):
             # Imported here, so that saved results are opened and used without numba.
+            from smchoice.tastes.classes.search import best_of
             from smchoice.tastes.classes.starts import Starts
 
-            start, loglikes = Starts.around(likelihood, scales, common, search, seed).run(n_starts)
+            start, loglikes = best_of(
+                Starts.around(likelihood, scales, common, search, seed), n_starts
+            )
         elif start is None:
             start = np.resize(common.params, self.nparams)
 

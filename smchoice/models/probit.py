@@ -59,7 +59,7 @@ class ProbitResults(LikelihoodResults):
     @property
     def simulation_error(self) -> pd.Series:
         """How much each estimate would vary, as a standard deviation, with other draws or nodes."""
-        return self._series(self.estimation.extras["integration_error"])
+        return self._series(self.estimation.extras["simulation_error"])
 
     def _facts(self) -> list[tuple[str, str]]:
         method, *facts = super()._facts()

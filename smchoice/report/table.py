@@ -111,8 +111,10 @@ def _facts(results: Any) -> dict[str, str]:
     if not hasattr(results, "cov_type"):
         facts["Standard errors"] = "posterior"
     mixing = getattr(results.model, "mixing", None)
-    families = set() if mixing is None else {f.removeprefix("neg_") for f in mixing.random.values()}
-    facts["Distributions"] = ", ".join(sorted(f.replace("_", " ") for f in families))
+    families = (
+        dict.fromkeys(f.removeprefix("neg_") for f in mixing.random.values()) if mixing else {}
+    )
+    facts["Distributions"] = ", ".join(family.replace("_", " ") for family in families)
     facts["Correlated"] = str(len(mixing.correlated) or "") if mixing else ""
     return facts | {"Converged": "" if results.converged else "no"}
 

@@ -160,7 +160,7 @@ import numpy as np, pandas as pd, smchoice as smc
 row = np.arange(1_000_000)
 data = pd.DataFrame({"task": row // 4, "choice": row % 4 == 0, "x": np.sin(row), "rank": row + 1})
 data = data.assign(a=row % 997, b=row % 397)
-formulas = ["C(task)", "C(x)", "C(a)", "C(b)", "C(a):C(b)", "bs(x, df=5000)"]
+formulas = ["C(task)", "C(x)", "C(a, Helmert)", "C(b, Diff)", "C(a):C(b)", "bs(x, df=5000)"]
 formulas += ["*".join(f"I(x + {k})" for k in range(40))]
 calls = [
     lambda f=f: smc.ConditionalLogit.from_formula("choice ~ " + f, data, task="task")

@@ -98,6 +98,13 @@ def test_a_singular_covariance_is_named():
     assert np.isnan(results.bse["chol.3.3"]) and results.bse["x"] > 0
 
 
+def test_equal_variances_lie_inside_the_other_forms():
+    data = simulated(600, 3).assign(source=lambda d: d.task % 2)
+    fits = [build(data, covariance=c, scale="~ source").fit() for c in ("equal", "full")]
+    assert smc.lr_test(*fits).distribution == "chi-squared"
+    assert "Scale" in str(fits[0].summary())
+
+
 def test_refusals():
     with pytest.raises(smc.IdentificationError, match="covariance is not identified"):
         build(simulated(200, 3, offered=1), "choice ~ C(alt)").fit()

@@ -153,7 +153,8 @@ class Design:
         others = [term for term in self._all_terms if term.name not in names]
         check_size(widths, n_rows, sum(len(term.columns) for term in others) + 2 * len(coded))
         numbers = products([r for term in others for r in term.recipes], values, n_rows)
-        parts, order = [], [name for term in others for name in term.columns]
+        parts: list[Any] = []
+        order = [name for term in others for name in term.columns]
         for term in coded:
             for columns, part in _sparse_products(term, values, n_rows):
                 parts, order = [*parts, part], order + columns
@@ -164,10 +165,14 @@ class Design:
 def _is_mostly_zero(term: Term, values: Values) -> bool:
     def share(recipe: Recipe) -> float:
         return math.prod(
-            np.mean(h != 0) for c, h in recipe.items() if isinstance(values[c], Levels)
+            np.count_nonzero(h) / np.size(h)
+            for c, h in recipe.items()
+            if isinstance(values[c], Levels)
         )
 
-    return len(term.columns) >= FEWEST_LEVELS and np.mean(list(map(share, term.recipes))) < 0.2
+    return (
+        len(term.columns) >= FEWEST_LEVELS and sum(map(share, term.recipes)) < len(term.recipes) / 5
+    )
 
 
 def _sparse_products(term: Term, values: Values, n_rows: int) -> Iterator[tuple[list[str], Any]]:

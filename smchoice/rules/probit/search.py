@@ -154,7 +154,7 @@ def examine(
     """Name a covariance that is singular or not identified, and an error that is too large."""
     (params, at, converged, _), error = found.optimum, found.error
     findings, reached = Findings(), bounds.reached(params, space)
-    findings.extras = {"integration_error": error.estimates, "loglike_error": error.loglike}
+    findings.extras = {"simulation_error": error.estimates, "loglike_error": error.loglike}
     floors = reached[reached < len(errors.floors().lowest)]
     findings.held_sums += list(bounds.matrix[floors])
     if len(floors):

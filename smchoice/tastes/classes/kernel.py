@@ -11,7 +11,7 @@ import numpy as np
 from smchoice.arrays import Array
 from smchoice.kernels.algebra import cholesky, solve
 from smchoice.kernels.compile import helper, kernel
-from smchoice.kernels.lanes import Lanes, exp, fill, load, log, maximum, store
+from smchoice.kernels.lanes import Lanes, add_to, exp, fill, load, log, maximum, store
 from smchoice.kernels.logit import aligned
 from smchoice.kernels.person import (
     Panel,
@@ -51,19 +51,23 @@ class Totals(NamedTuple):
 
     ``complete`` is the information that known classes would give, and ``missing`` the part of
     it that is lost by not knowing them, so that the Hessian is ``missing - complete``.
+    ``sizes`` are the classes' expected numbers of persons.
     """
 
     loglike: Array
+    sizes: Array
     score: Array
     complete: Array
     missing: Array
 
 
-def classes_workspace(owner: Array, n_classes: int, n_columns: int) -> tuple[Classes, Totals]:
+def classes_workspace(
+    owner: Array, n_classes: int, n_columns: int, order: int
+) -> tuple[Classes, Totals]:
     """Workspace for one person, and totals of zero."""
     size = len(owner)
     heights = (n_classes, n_classes, size, size, n_classes * n_columns**2)
-    totals = Totals(*map(aligned, (1, size, size * size, size * size)))
+    totals = Totals(*map(aligned, (1, n_classes, size, *[size * size * (order > 1)] * 2)))
     for total in totals:
         total[:] = 0
     return Classes(owner, *map(aligned, heights)), totals
@@ -95,7 +99,7 @@ def _classify(
         loglike, log_odds = person_loglike(person.interpreter, person, n_tasks, order), fill(0.0)
         for a in range(size):
             store(work.slope, c * size + a, load(person.score, a))
-            for b in range(a + 1):
+            for b in range(a + 1 if order > 1 else 0):
                 store(work.hessian, (c * size + a) * size + b, load(person.hessian, a * size + b))
         for m in range(len(traits) if c > 0 else 0):
             p = n_classes * size + (c - 1) * len(traits) + m
@@ -107,7 +111,7 @@ def _classify(
 
 
 @helper
-def _add_derivatives(work: Classes, size: int, weight: float, totals: Totals) -> None:
+def _add_derivatives(work: Classes, size: int, weight: float, order: int, totals: Totals) -> None:
     owner, slope, weighted = work.owner, work.slope, work.weighted
     complete, missing = totals.complete, totals.missing
     n_params, n_tastes = len(owner), len(work.prior) * size
@@ -115,19 +119,20 @@ def _add_derivatives(work: Classes, size: int, weight: float, totals: Totals) ->
         row, posterior = p * n_params, load(work.posterior, owner[p])
         store(weighted, p, posterior * load(slope, p))
         score = weight * load(weighted, p)
-        for q in range(p + 1):
+        last = p + 1 if order > 1 else 0
+        for q in range(last):
             entry = load(missing, row + q) - score * load(weighted, q)
             if owner[q] == owner[p]:
                 entry += score * load(slope, q)
             store(missing, row + q, entry)
         if p < n_tastes:
-            for q in range(owner[p] * size, p + 1):
+            for q in range(owner[p] * size, last):
                 curvature = weight * posterior * load(work.hessian, p * size + q - owner[p] * size)
                 store(complete, row + q, load(complete, row + q) - curvature)
         else:
             expected = weight * load(work.prior, owner[p]) * load(slope, p)
             score -= expected
-            for q in range(n_tastes, p + 1):
+            for q in range(n_tastes, last):
                 change = (1.0 if owner[q] == owner[p] else 0.0) - load(work.prior, owner[q])
                 store(
                     complete, row + q, load(complete, row + q) + expected * change * load(slope, q)
@@ -147,12 +152,14 @@ def add_persons(
     work: Classes,
     totals: Totals,
 ) -> None:
-    """Add these persons to the totals. ``params`` is (parameters, LANES); ``order`` must be 2."""
+    """Add these persons to the totals. ``params`` is (parameters, LANES); ``order`` is 1 or 2."""
     for who in persons:
         n_tasks = load_person(panel, who, person)
         loglike = _classify(person, n_tasks, traits[who], params, order, work)
         store(totals.loglike, 0, load(totals.loglike, 0) + weights[who] * loglike)
-        _add_derivatives(work, len(person.coefficients), weights[who], totals)
+        for c in range(len(work.posterior)):
+            add_to(totals.sizes, c, weights[who] * load(work.posterior, c))
+        _add_derivatives(work, len(person.coefficients), weights[who], order, totals)
 
 
 @kernel

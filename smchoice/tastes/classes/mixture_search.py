@@ -13,7 +13,8 @@ from smchoice.kernels.lanes import LANES
 from smchoice.parallel import in_jobs
 from smchoice.tastes.classes import checks
 from smchoice.tastes.classes.mixture import MixtureProblem
-from smchoice.tastes.classes.starts import REPEATS, Starts
+from smchoice.tastes.classes.search import REPEATS
+from smchoice.tastes.classes.starts import Starts
 from smchoice.tastes.common import CommonLikelihood
 from smchoice.tastes.continuous.checks import examine, within_domain
 from smchoice.tastes.continuous.importance import FEWEST_DRAWS

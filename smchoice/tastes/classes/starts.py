@@ -1,10 +1,11 @@
-"""The search for the best of a latent class logit's many local maxima.
+"""Random starts of a latent class logit, and how they climb to its many local maxima.
 
-Each start is a random set of classes around the conditional logit. It climbs by EM steps (with
-one Newton step for the M step), which turn into Newton's own as a maximum comes near. The starts
-climb in groups, one a lane of the kernel.
+Each start is a random set of classes around the conditional logit. It climbs by cheap L-BFGS
+steps, and then by EM steps that turn into Newton's own as a maximum comes near. The starts climb
+in groups, one a lane of the kernel.
 """
 
+from collections import deque
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,8 +13,8 @@ import numpy as np
 
 from smchoice.arrays import Array, segment_sum
 from smchoice.estimation.covariance import absolute, outer_products
-from smchoice.estimation.likelihood import HESSIAN, Evaluation
-from smchoice.estimation.optimiser import Optimum, Search
+from smchoice.estimation.likelihood import HESSIAN, SCORE, Evaluation
+from smchoice.estimation.optimiser import Optimum, Search, lbfgs_steps
 from smchoice.kernels.lanes import LANES
 from smchoice.kernels.logit import aligned
 from smchoice.kernels.person import (
@@ -21,16 +22,14 @@ from smchoice.kernels.person import (
     blocks_of,
     person_workspace,
 )
-from smchoice.parallel import in_jobs
-from smchoice.tastes.classes.checks import SAME, n_best, unit_basis, utility_metric
+from smchoice.tastes.classes.checks import SAME, unit_basis, utility_metric
 from smchoice.tastes.classes.kernel import add_persons, classes_workspace, damped_steps
 from smchoice.tastes.classes.likelihood import ClassLikelihood, ClassParameters
 
-# A maximum that one start in 15 reaches is missed by this many starts one time in 7,000.
-FIRST_STARTS = 128
-MOST_STARTS = 1024
-REPEATS = 3
 MAX_STEPS = 200
+# After so many steps, a start stops if a hundred more like its next would leave it so far behind.
+FAIR_TRIAL, HOPELESS = 12, 5.0
+MEMORY = 8  # The steps that L-BFGS remembers.
 SPREAD = (0.1, 2.0)  # How far starting classes lie apart, in standard deviations of persons.
 
 
@@ -100,26 +99,69 @@ class Starts:
     def _blocks(self) -> list[Array]:
         return blocks_of(self.panel, LANES * self.layout.n_classes)
 
-    def evaluate(self, params: Array) -> list[Array]:
-        """For each of up to `LANES` rows of parameters: the `Totals`, in terms of the `basis`."""
-        layout, (n_starts, size) = self.layout, params.shape
-        panel, lanes, basis = self.panel, aligned(size), self.basis
-        lanes[:, :n_starts], lanes[:, n_starts:] = params.T, 0
-        work, totals = classes_workspace(layout.owner, layout.n_classes, layout.n_columns)
+    def _totals(self, params: Array, order: int) -> list[Array]:
+        """The `Totals` for each of up to `LANES` rows of parameters."""
+        layout, panel, lanes = self.layout, self.panel, aligned(params.shape[1])
+        lanes[:, : len(params)], lanes[:, len(params) :] = params.T, 0
+        work, totals = classes_workspace(layout.owner, layout.n_classes, layout.n_columns, order)
         for persons in self._blocks:
             person = person_workspace(panel, persons)
             add_persons(
-                panel, persons, self.weights, self.traits, lanes, HESSIAN, person, work, totals
+                panel, persons, self.weights, self.traits, lanes, order, person, work, totals
             )
-        loglike, score, *lower = (total[:, :n_starts].T for total in totals)
+        return [total[:, : len(params)].T for total in totals]
+
+    def evaluate(self, params: Array) -> list[Array]:
+        """The log-likelihoods, the scores and both informations, in terms of the `basis`."""
+        (n_starts, size), basis = params.shape, self.basis
+        loglike, _, score, *lower = self._totals(params, HESSIAN)
         matrices = np.reshape(lower, (2, n_starts, size, size))
         matrices += np.tril(matrices, -1).mT
         return [loglike[:, 0], score @ basis, *(basis.T @ matrices @ basis)]
 
-    @np.errstate(over="ignore", invalid="ignore")  # A start that runs away just ends.
+    @np.errstate(all="ignore")
+    def approach(self, params: Array, n_steps: int) -> tuple[Array, Array]:
+        """Where so many L-BFGS steps lead, and the log-likelihoods there.
+
+        Its first guess at the curvature is the conditional logit's, for each class's own size.
+        """
+        layout, inverse = self.layout, self.basis @ self.basis.T
+        n_tasks = np.average(np.diff(self.panel.person_starts), weights=self.weights)
+        per_person = np.where(np.arange(len(layout.owner)) < layout.n_tastes, n_tasks, 1)
+        (loglike, sizes, score, *_), share = self._totals(params, SCORE), np.ones((len(params), 1))
+        memory: deque[tuple[Array, Array]] = deque(maxlen=MEMORY)
+        for _ in range(n_steps):
+            root = ((sizes[:, layout.owner] + self.weights.mean()) * per_person) ** -0.5
+            step = lbfgs_steps(score, memory, lambda g, root=root: (g * root) @ inverse * root)
+            step = step @ self._projection if len(self.search.space.values) else step
+            step *= share / np.abs(step * self.search.space.scales).max(1, keepdims=True).clip(1)
+            trial = self._totals(params + step, SCORE)
+            is_better = trial[0] > loglike
+            memory.append((step, np.nan_to_num(score - trial[2])))
+            params, loglike, sizes, score = (
+                np.where(is_better, new, old)
+                for new, old in zip(
+                    [params + step, *trial], [params, loglike, sizes, score], strict=False
+                )
+            )
+            share = np.where(is_better, 1, share / 2)
+        return params, np.nan_to_num(loglike[:, 0], nan=-np.inf)
+
+    @cached_property
+    def _projection(self) -> Array:
+        space = self.search.space
+        return space.scales[:, None] ** 2 * space.basis @ space.basis.T
+
     def climb(self, numbers: range) -> tuple[Array, Array]:
         """Where these starts end, and their log-likelihoods there."""
         params = np.array([self.draw(number) for number in numbers])
+        # The more parameters, the dearer Newton's steps are beside these.
+        n_steps = params.shape[1] // 2 * (self.search.maxiter is None)
+        return self.finish(self.approach(params, n_steps)[0])
+
+    @np.errstate(over="ignore", invalid="ignore")  # A start that runs away just ends.
+    def finish(self, params: Array) -> tuple[Array, Array]:
+        """The maxima near these points, and their log-likelihoods."""
         loglike, score, complete, missing = state = self.evaluate(params)
         damping, reach = np.ones(len(params)), np.full(len(params), 2.0)
         loglike[np.isnan(loglike)] = -np.inf
@@ -131,6 +173,8 @@ class Starts:
             promise = np.einsum("sp,sp->s", steps, score[i])
             # A damped step understates what is left to gain.
             goes_on = (promise > np.where(damping[i] < 0.05, 0.1, 1e-3) * SAME) & (reach[i] > 1e-6)
+            if iteration >= FAIR_TRIAL:
+                goes_on &= loglike[i] + 100 * promise > loglike.max() - HOPELESS
             i = climbing = i[goes_on]
             if not len(i):
                 break
@@ -147,15 +191,3 @@ class Starts:
             if iteration > 0:
                 damping[i] = np.where(is_better, 0.3 * damping[i], (3 * damping[i]).clip(0.01, 1))
         return params, loglike
-
-    def run(self, n_starts: int | None) -> tuple[Array, Array]:
-        """The best end, and every start's log-likelihood; by default until the best repeats."""
-        ends: list[tuple[Array, Array]] = []
-        done, total = 0, n_starts or FIRST_STARTS
-        while True:
-            groups = [range(k, min(k + LANES, total)) for k in range(done, total, LANES)]
-            ends += in_jobs(self.climb, groups, "Starts", self.search.disp)
-            params, loglikes = map(np.concatenate, zip(*ends, strict=True))
-            if n_starts or n_best(loglikes) >= REPEATS or total >= MOST_STARTS:
-                return params[np.argmax(loglikes > loglikes.max() - SAME / 10)], loglikes
-            done, total = total, total + FIRST_STARTS

@@ -127,7 +127,7 @@ def _prepare_motion(loadings: Array, gain: Array, sums: Sums) -> None:
 
 
 @helper
-def _add_scores(weight: Lanes, score: Array, t: Array, sums: Sums, moments: Array) -> None:
+def _move_scores(score: Array, t: Array, sums: Sums) -> None:
     b, w, used = sums.b, sums.w, sums.used
     for k in range(len(score)):
         g, pull = fill(0.0), fill(0.0)
@@ -135,11 +135,7 @@ def _add_scores(weight: Lanes, score: Array, t: Array, sums: Sums, moments: Arra
             g += w[used[k, c], k] * load(score, used[k, c])
         for j in range(len(t)):
             pull += b[k, j] * load(t, j)
-        g += pull
-        store(sums.g, k, g)
-        g *= weight
-        for j in range(len(t)):
-            moments[k, j] += total(g * load(t, j))
+        store(sums.g, k, g + pull)
 
 
 @helper
@@ -230,7 +226,12 @@ def integrate(
                     for m in range(size):
                         second[k, m] += total(weight * load(person.hessian, k * size + m))
             elif order > 0:
-                _add_scores(weight, person.score, draws.t, sums, moments)
+                _move_scores(person.score, draws.t, sums)
+                # The Hessian needs all of G, and the score only the parameters' own entries.
+                for p in range(moments.size if order > 1 else len(entries)):
+                    k = p // len(draws.t) if order > 1 else entries[p, 0]
+                    j = p - k * len(draws.t) if order > 1 else entries[p, 1]
+                    moments[k, j] += total(weight * load(sums.g, k) * load(draws.t, j))
                 if order > 1:
                     _add_hessian(weight, person.hessian, draws.t, sums, entries, second)
             if (group + 1) * 2 == n_groups or group + 1 == n_groups:
