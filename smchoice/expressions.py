@@ -179,11 +179,18 @@ def needed_for(outputs: Iterable[Node]) -> list[Node]:
 def evaluate(outputs: Sequence[Node], inputs: Callable[[Any], Any]) -> list[Any]:
     """The outputs' values by NumPy, given each input's from its key."""
     values: dict[int, Any] = {}
+    nodes = needed_for(outputs)
+    last_user = {x.position: node for node in nodes for x in node.arguments}
+    last_user |= {node.position: node for node in outputs}
     with np.errstate(all="ignore"):  # A search steps back from what is not finite.
-        for node in needed_for(outputs):
+        for node in nodes:
             if node.arguments:
                 arguments = [values[x.position] for x in node.arguments]
                 values[node.position] = OPERATIONS[node.operation](*arguments)
+                # Memory that is used again at once is still in the processor's cache.
+                values |= {
+                    x.position: None for x in node.arguments if last_user[x.position] is node
+                }
             else:
                 values[node.position] = inputs(node.value) if node.inputs else node.value
     return [values[node.position] for node in outputs]

@@ -199,7 +199,9 @@ class Specification:
 
 def by_row(weights: Array, data: ChoiceData) -> Array:
     """Weights of (persons or 1, tastes) so that they broadcast to (tastes, rows)."""
-    return weights.T if len(weights) == 1 else spread(weights.T, data.person_rows)
+    if len(weights) == 1:
+        return weights.T
+    return spread(weights.T if weights.shape[1] > 64 else weights.T.copy(), data.person_rows)
 
 
 def _plain(*arrays: Array) -> Any:

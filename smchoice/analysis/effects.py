@@ -25,7 +25,7 @@ from smchoice.tastes.population import Population
 
 # Where draws stand for tastes, an effect is an average over pairs of a task and a draw. It gets
 # all of them if that takes no more cells than this, and never fewer pairs than that.
-PRECISE_CELLS, PRECISE_PAIRS = 8_000_000, 2**17
+PRECISE_CELLS, PRECISE_PAIRS = 3_000_000, 2**17
 # Its standard error needs fewer, and where tastes are few, a sample of so many tasks.
 ROUGH_PAIRS, ROUGH_TASKS = 2**13, 20_000
 

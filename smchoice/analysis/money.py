@@ -94,10 +94,11 @@ def check_money(marginal_utility: Array, price: Any) -> None:
         )
 
 
-def quantiles(values: Array, weights: Array, levels: Sequence[float], smooth: bool) -> Array:
+def quantiles(values: Array, weights: Array, levels: Sequence[float], smooth: float) -> Array:
     """Weighted quantiles of each row of ``values``, of shape (levels, rows).
 
-    With ``smooth`` each is an average over nearby ranks. A single draw's value would jump about
+    Each is an average over nearby ranks, as far as the share ``smooth`` of its tail.
+    A single draw's value would jump about
     as the parameters move, and so would give the delta method a poor derivative.
     """
     order = np.argsort(values, axis=1)
@@ -108,7 +109,7 @@ def quantiles(values: Array, weights: Array, levels: Sequence[float], smooth: bo
         ranks = (below[:, :-1] < level).sum(axis=1)
         row[:] = values[np.arange(len(values)), ranks]
         if smooth:
-            width = min(level, 1 - level) * (0.1 if len(weights) < 2**16 else 0.01)
+            width = min(level, 1 - level) * smooth
             window = np.diff(((below - level) / width).clip(-1, 1), axis=1, prepend=-1) / 2
             with np.errstate(invalid="ignore"):
                 row += np.where(window > 0, window * (values - row[:, None]), 0).sum(axis=1)
@@ -118,24 +119,16 @@ def quantiles(values: Array, weights: Array, levels: Sequence[float], smooth: bo
 def _blank(n_columns: int) -> ChoiceData:
     """One row of zeros, for what does not depend on the data."""
     starts, ids, row = np.arange(2), pd.RangeIndex(1), np.zeros(1, int)
-    return ChoiceData(
-        np.zeros((n_columns, 1)),
-        starts,
-        starts,
-        None,
-        row > 0,
-        ids,
-        ids,
-        None,
-        None,
-        None,
-        None,
-        pd.DataFrame(),
-        row,
-        row[:0],
-        0,
-        Roles(),
-    )
+    absent = dict.fromkeys(["chosen", "alts", "alt_labels", "weights", "counts"])
+    tasks = {"task_starts": starts, "person_starts": starts, "person_ids": ids, "task_ids": ids}
+    rows = {
+        "x": np.zeros((n_columns, 1)),
+        "is_outside": row > 0,
+        "source": row,
+        "unavailable": row[:0],
+    }
+    fields: dict[str, Any] = {**absent, **tasks, **rows}
+    return ChoiceData(frame=pd.DataFrame(), n_dropped=0, roles=Roles(), **fields)
 
 
 def _attributes(study: Study, data: ChoiceData, price: Any) -> dict[str, Change]:
@@ -169,6 +162,8 @@ class TradeOffs:
         One row for each kind of row: those alike in all that matters to the rates.
     groups, weights : ndarray
         Each case's group, in rising order, and its weight.
+    is_uniform : bool
+        Whether the rates depend on tastes alone.
     """
 
     def __init__(
@@ -228,14 +223,25 @@ class TradeOffs:
         matters += [data.x] * (not is_linear) + (
             [] if data.traits is None else [data.traits[:, tasks]]
         )
-        table = pd.DataFrame(np.vstack([groups, *matters])[:, goods].T)
-        kinds = pd.factorize(pd.util.hash_pandas_object(table, index=False))[0]
+        self.is_uniform, keys = not matters, groups[goods]
+        if matters:
+            table = pd.DataFrame(np.vstack([groups, *matters])[:, goods].T)
+            keys = pd.util.hash_pandas_object(table, index=False)
+        kinds = pd.factorize(keys)[0]
         rows = goods[np.unique(kinds, return_index=True)[1]]
         order = np.argsort(groups[rows], kind="stable")
         rows, self.weights = rows[order], np.bincount(kinds, weights[goods])[order]
         self.groups, self.cases = groups[rows], data.take_rows(rows)
         self.names, self.money = list(attributes), money.take(tasks[rows], rows)
         self.attributes = [change.take(tasks[rows], rows) for change in attributes.values()]
+        self._columns = [change.columns[0] for change in self.attributes]
+
+    def uniform(self, coefficients: Array) -> tuple[Array, Array]:
+        """Where it `is_uniform`: money's marginal utility and the rates, shaped as coefficients."""
+        beta = self.utility.beta(coefficients)
+        money = -self.money.shift[0, 0] * beta[:, self.money.columns]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return money, beta[:, self._columns] / money
 
     def marginal(
         self, change: Change, cases: ChoiceData, rows: slice, coefficients: Array

@@ -88,7 +88,9 @@ class Measure:
         """Its standard deviation and its quartiles over the population."""
         values, weights = self.distribution(population)
         sd = moments(values[None], weights[None])[1]
-        return np.vstack([sd, quantiles(values, weights, [0.25, 0.75], smooth=len(weights) > 1000)])
+        return np.vstack(
+            [sd, quantiles(values, weights, [0.25, 0.75], smooth=0.05 * (len(weights) > 1000))]
+        )
 
     def overall(self, uncertainty: bool, alpha: float) -> pd.DataFrame:
         """The population's table."""

@@ -214,6 +214,9 @@ def conditional_wtp(
     )
 
     def describe(tastes: Tastes, persons: slice) -> Array:
+        levels = [0.5, alpha / 2, 1 - alpha / 2]
+        if rates.is_uniform:
+            return person_quantiles(rates.uniform(tastes.coefficients)[1], tastes.weights, levels)
         rows = slice(*np.searchsorted(rates.groups, [persons.start, persons.stop]))
         present, starts = np.unique(rates.groups[rows] - persons.start, return_index=True)
         starts = np.append(starts, rows.stop - rows.start)
@@ -228,9 +231,7 @@ def conditional_wtp(
         found = np.full((3, persons.stop - persons.start, len(worths)), np.nan)
         with np.errstate(divide="ignore", invalid="ignore"):
             ratios = np.stack(worths, axis=1) / -money[:, None]
-        found[:, present] = person_quantiles(
-            ratios, np.broadcast_to(weights, money.shape), [0.5, alpha / 2, 1 - alpha / 2]
-        )
+        found[:, present] = person_quantiles(ratios, np.broadcast_to(weights, money.shape), levels)
         return found
 
     populations = inference.pooled() if parameter_uncertainty else [inference.central]

@@ -203,7 +203,8 @@ def over_draws(
         values: list[Array] = []
         while populations:
             # A population keeps its tastes once asked, so let each go when it has served.
-            values += in_threads(quantity, populations[-32:])
+            is_slight = populations[0].n_tastes <= FEW_TASTES  # Threads would only get in the way.
+            values += (map if is_slight else in_threads)(quantity, populations[-32:])  # type: ignore[operator]
             del populations[-32:]
         return draws_table(value, values, alpha)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -21,17 +22,20 @@ from smchoice.analysis.uncertainty import over_draws, recentred
 from smchoice.arrays import Array, spread
 from smchoice.data.choice_data import ChoiceData
 from smchoice.data.study import Study
+from smchoice.data.tasks import run_starts
 from smchoice.errors import (
     ChoiceDataError,
     check_count,
     check_option,
 )
+from smchoice.parallel import in_threads
 from smchoice.report.intervals import draw_intervals
 from smchoice.specification import FEW_TASTES
 from smchoice.tastes.population import Population, Variation
 
 QUANTILES = {"5%": 0.05, "25%": 0.25, "median": 0.5, "75%": 0.75, "95%": 0.95}
-PRECISE_DRAWS = 2**18  # Enough for a quantile within 0.5% at a log-sd of 3.
+# Draws grow until two successive results agree. The most give 0.5% at a log-sd of 3.
+PRECISE_DRAWS, AGREEMENT = (2**12, 2**14, 2**16, 2**18), 0.004
 ROUGH_PAIRS = 2**13  # Of a row and a draw, in each segment, behind a standard error.
 
 
@@ -41,6 +45,7 @@ class WillingnessToPay:
     def __init__(self, rates: TradeOffs, population: Population):
         self.rates, utility = rates, rates.utility
         used = {int(c) for change in [rates.money, *rates.attributes] for c in change.columns}
+        self.segments = [slice(*ends) for ends in pairwise(run_starts(rates.groups))]
         # A scale that multiplies all of utility cancels in every ratio.
         self.cancelled = set.intersection(*(utility.factors(c)[0] for c in used))
         self.variation, self.divisors = divisors(utility, population, rates.money, self.cancelled)
@@ -49,6 +54,10 @@ class WillingnessToPay:
     def values(self, population: Population, attributes: Sequence[int], n_pairs: int) -> Array:
         """The weights, money's marginal utility and the rates, each of shape (tastes, cases)."""
         rates = self.rates
+        if rates.is_uniform and len(rates.groups) == 1:
+            coefficients, weights = population.tastes(rates.cases)
+            money, found = rates.uniform(coefficients)
+            return np.vstack([weights * rates.weights, money[0], found[0, attributes]])[..., None]
 
         def work(block: Block) -> Array:
             coefficients, weights = block.tastes
@@ -64,27 +73,29 @@ class WillingnessToPay:
         return np.concatenate(by_block(work, population, rates.cases, None, n_each), axis=2)
 
     def statistics(
-        self, population: Population, which: Sequence[Any], k: int | None = None
+        self,
+        population: Population,
+        which: Sequence[Any],
+        k: int | None = None,
+        n_draws: int | None = None,
     ) -> Array:
         """Quantiles, then perhaps "mean", of shape (statistics, segments, attributes).
 
-        For the one attribute ``k`` they are precise: the draws go to its own coefficients alone.
+        For the one attribute ``k``, the ``n_draws`` go to its own coefficients alone.
         """
         rates, levels = self.rates, [level for level in which if level != "mean"]
-        attributes, n_draws, only = range(len(rates.names)), None, None
+        attributes, only = range(len(rates.names)), None
         if k is not None:
             used = rates.utility.depends_on([*rates.money.columns, *rates.attributes[k].columns])
-            attributes, n_draws, only = range(k, k + 1), PRECISE_DRAWS, set(used) - self.cancelled
+            attributes, only = range(k, k + 1), set(used) - self.cancelled
 
         def by_segment(population: Population) -> Iterator[tuple[Array, Array, Array]]:
             found = self.values(population, attributes, n_draws or ROUGH_PAIRS)
-            for cases in np.split(
-                np.arange(len(rates.groups)), np.flatnonzero(np.diff(rates.groups)) + 1
-            ):
-                weights, _, *values = found[:, :, cases].reshape(len(found), -1)
-                yield np.array(values), weights, rates.weights[cases].sum()
+            for cases in self.segments:
+                own = found[:, :, cases].reshape(len(found), -1)
+                yield own[2:], own[0], rates.weights[cases].sum()
 
-        table, smooth = [], population.n_tastes > FEW_TASTES
+        table, smooth = [], (0.1 if k is None else 0.01) * (population.n_tastes > FEW_TASTES)
         if levels:
             drawn = population if k is None else population.redrawn(n_draws, only)
             table += list(
@@ -94,6 +105,17 @@ class WillingnessToPay:
             drawn = population.redrawn(n_draws, only, self.divisors)
             table.append([values @ weights / total for values, weights, total in by_segment(drawn)])
         return np.array(table)
+
+    def precise(self, population: Population, which: Sequence[Any], k: int) -> Array:
+        """One attribute's `statistics`, from as many draws as they need."""
+        before: Array | float = np.nan
+        for n_draws in PRECISE_DRAWS:
+            found = self.statistics(population, which, k, n_draws)
+            # A quantile near zero is judged by the size of the others.
+            if np.allclose(before, found, AGREEMENT, AGREEMENT * np.median(np.abs(found)) / 10):
+                break
+            before = found
+        return found
 
 
 def _segments(
@@ -197,10 +219,12 @@ def wtp(
             *QUANTILES.values(),
             *["mean"] * distribution.has_mean,
         ]
-        parts = [
-            distribution.statistics(best, which, k)
-            for k in (range(len(rates.names)) if is_drawn else [None])
-        ]
+        if is_drawn:
+            parts = list(
+                in_threads(partial(distribution.precise, best, which), range(len(rates.names)))
+            )
+        else:
+            parts = [distribution.statistics(best, which)]
         is_lost = inference.unknown(partial(distribution.statistics, which=which))
         found = np.where(is_lost, np.nan, np.concatenate(parts, axis=2)).reshape(len(which), -1)
         table = recentred(table, found[-1 if level == "mean" else 0])

@@ -76,6 +76,13 @@ class MixedResults(NestedResults):
         """
         return random_coefficients.summary(self.model.mixing, self.estimation, self.model.persons)
 
+    @property
+    def lambda_tests(self) -> Any:
+        """With ``nests=``, the method of `NestedResults`."""
+        if not isinstance(self.model.specification.rule, NestedRule):
+            raise AttributeError("lambda_tests needs a model with nests=.")
+        return super().lambda_tests
+
     def _log_signs(self) -> dict[str, int]:
         return random_coefficients.log_signs(self.model.mixing)
 

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from smchoice.arrays import Array
-from smchoice.errors import ChoiceDataError
 from smchoice.estimation.bounds import Bounds, maximise_within, refit_within
 from smchoice.estimation.conclusion import Findings, Fit
 from smchoice.estimation.constraints import Space
@@ -36,9 +35,7 @@ class NestedResults(LikelihoodResults):
             whether the estimate is positive and at most that value, as utility maximisation asks;
             and ``against``, which names the value.
         """
-        nests = getattr(self.model.specification.rule, "nests", None)
-        if nests is None:
-            raise ChoiceDataError("The model has no nests.")
+        nests = self.model.specification.rule.nests
         return nest_checks.lambda_tests(nests, self.params, self.cov_params())
 
     def _further_tables(self, alpha: float) -> list[pd.DataFrame]:

@@ -232,5 +232,7 @@ def times(beta: Array, x: Array, data: ChoiceData) -> Array:
     if len(beta) == 1:
         return (x.T @ beta[0]).T
     if size := common_size(data.person_rows):
-        return (x.T.reshape(len(beta), size, len(x)) @ beta).reshape(data.n_rows, -1).T
+        product = (x.T.reshape(len(beta), size, len(x)) @ beta).reshape(data.n_rows, -1).T
+        # NumPy is fast along the axis that is contiguous, if that is long.
+        return product if len(product) > 64 else np.ascontiguousarray(product)
     return np.einsum("kr,rkt->rt", x, beta[segment_of(data.person_rows)]).T
