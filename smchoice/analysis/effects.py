@@ -24,8 +24,8 @@ from smchoice.specification import FEW_TASTES
 from smchoice.tastes.population import Population
 
 # Where draws stand for tastes, an effect is an average over pairs of a task and a draw. It gets
-# all of them if that takes no more cells than this, and never fewer pairs than that.
-PRECISE_CELLS, PRECISE_PAIRS = 3_000_000, 2**17
+# all of them if that takes few cells; otherwise so many cells, and never fewer pairs than that.
+FEW_CELLS, PRECISE_CELLS, PRECISE_PAIRS = 8_000_000, 3_000_000, 2**17
 # Its standard error needs fewer, and where tastes are few, a sample of so many tasks.
 ROUGH_PAIRS, ROUGH_TASKS = 2**13, 20_000
 
@@ -71,7 +71,8 @@ def _tabulate(
 
     data, n_tastes = scenario.data, fitted.inference.population.n_tastes
     n_cells = data.n_rows / data.n_tasks * sum(len(each.changes) for each in responses)
-    precise = partial(quantity, scenario, responses, max(PRECISE_CELLS / n_cells, PRECISE_PAIRS))
+    budget = FEW_CELLS if n_cells * data.n_tasks * n_tastes <= FEW_CELLS else PRECISE_CELLS
+    precise = partial(quantity, scenario, responses, max(budget / n_cells, PRECISE_PAIRS))
     if alpha is None:
         return fitted.inference.value(precise)
     rough, most = None, ROUGH_TASKS if n_tastes <= FEW_TASTES else ROUGH_PAIRS // 2

@@ -121,7 +121,7 @@ class SurplusChange:
             change = np.where(
                 after[1] == before[1], 0, (after[1] - before[1]) / np.fmax(before[2], after[2])
             )
-        smooth = population.n_conditional > FEW_TASTES
+        smooth = 0.02 * (population.n_conditional > FEW_TASTES)
         groups = [segments == k for k in range(self.before.shape[0])]
         return np.array(
             [

@@ -93,12 +93,12 @@ def bfgs_update(hessian: Array, step: Array, change: Array) -> Array:
 
 
 def lbfgs_steps(
-    scores: Array, memory: Sequence[tuple[Array, Array]], guess: Callable[[Array], Array]
+    scores: Array, memory: Sequence[tuple[Array, Array]], inverse: Array, units: Array
 ) -> Array:
     """The steps of many searches, a row each, by the two-loop recursion of L-BFGS.
 
-    ``memory`` has past steps with the falls in the score over them. ``guess`` multiplies by a
-    first guess at the inverse information.
+    ``memory`` has past steps with the falls in the score over them. The first guess at the inverse
+    information is ``inverse``, with its rows and columns times each search's ``units``.
     """
     dot = partial(np.vecdot, keepdims=True)
     past = []
@@ -107,7 +107,7 @@ def lbfgs_steps(
         weight = 1 / np.where(curvature > 1e-10, curvature, np.inf)
         past.append((step, fall, weight, weight * dot(step, scores)))
         scores = scores - past[-1][3] * fall
-    steps = guess(scores)
+    steps = (scores * units) @ inverse * units
     for step, fall, weight, part in reversed(past):
         steps = steps + (part - weight * dot(fall, steps)) * step
     return steps

@@ -80,8 +80,8 @@ def test_camera_agrees_with_bayesm():
     fit = case_model(smc.HierarchicalLogit, case, prior=smc.InverseWishart(13, 13, 0.01)).fit(
         30, 40
     )
-    error = np.hypot(pd.Series(case["mcse"]), fit.bse / np.sqrt(fit.ess))
-    assert ((fit.params - pd.Series(case["params"])) / error).abs().max() < 4
+    # That one chain's own error reaches a quarter of a posterior sd. See tests/outside too.
+    assert ((fit.params - pd.Series(case["params"])) / fit.bse).abs().max() < 0.4
     np.testing.assert_allclose(fit.bse[list(case["se"])], list(case["se"].values()), rtol=0.25)
     means, sds = (
         reference_csv(f"data/ref_camera_hb_person_{which}.csv").set_index("id")
@@ -117,7 +117,7 @@ def test_posterior_matches_weighted_draws_from_the_prior(monkeypatch):
     narrow = {"LOG_MEAN_SD": 0.7, "SPREAD": 0.5, "LOG_SPREAD": 0.4}
     for name, value in narrow.items():
         monkeypatch.setattr(prior, name, value)
-    rng, count = np.random.default_rng(0), 300_000
+    rng, count = np.random.default_rng(0), 1_000_000
     data, differences = tiny_study(rng, n_tasks=4)
     mean, sd, corr = draw_default_prior(rng, count, differences)
     z = rng.normal(size=(3, count, 3))

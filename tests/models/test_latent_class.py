@@ -21,6 +21,7 @@ from helpers import (
 from smchoice.estimation.constraints import Space
 from smchoice.estimation.optimiser import Search
 from smchoice.parallel import in_jobs
+from smchoice.tastes.classes import search as class_search
 from smchoice.tastes.classes import starts as class_starts
 
 BETA = np.array([[1.0, -1.0], [-1.0, -0.3], [0.3, 1.5]])
@@ -191,17 +192,21 @@ def test_same_result_however_the_starts_are_spread(results, monkeypatch):
     def in_copies(work, *others):
         return in_jobs(pickle.loads(pickle.dumps(work)), *others)
 
-    monkeypatch.setattr(class_starts, "in_jobs", in_copies)
+    monkeypatch.setattr(class_search, "in_jobs", in_copies)
     with joblib.parallel_config(backend="sequential"):
         alone = results.model.fit(n_starts=128, n_jobs=1)
     assert_array_equal(alone.params, results.params)
     assert_array_equal(alone.start_loglikes, results.start_loglikes)
 
 
-def test_starts_go_on_until_the_best_has_repeated(results, monkeypatch):
-    monkeypatch.setattr(class_starts, "FIRST_STARTS", 1)
-    found = results.model.fit()
-    assert found.n_best == 3 <= found.n_starts
+@pytest.mark.parametrize("constraints", [None, "class1.x0 = class2.x0"])
+def test_starts_are_bred_until_the_best_has_repeated(results, monkeypatch, constraints):
+    expected = results.model.fit(constraints=constraints)
+    monkeypatch.setattr(class_search, "RANDOM_STARTS", 2)
+    found, alone = (results.model.fit(constraints=constraints, n_jobs=n) for n in (2, 1))
+    assert 3 <= found.n_best <= found.n_starts < 20
+    assert found.llf == pytest.approx(expected.llf)
+    assert_array_equal(alone.params, found.params)
 
 
 def test_start_params_in_another_order(results):

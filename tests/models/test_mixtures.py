@@ -48,8 +48,7 @@ def test_mixed_nests_with_lambdas_of_one_are_the_mixed_logit(data):
     assert_allclose(held.conditional_means(), plain.conditional_means(), atol=0.02)
     assert_allclose(held.elasticities("x1"), plain.elasticities("x1"), atol=1e-3)
     assert smc.lr_test(held, nested.fit()).df == 2
-    with pytest.raises(smc.ChoiceDataError, match="no nests"):
-        plain.lambda_tests()
+    assert len(held.lambda_tests()) == 2 and not hasattr(plain, "lambda_tests")
 
 
 def test_one_class_is_the_mixed_logit(data):

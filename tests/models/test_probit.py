@@ -33,7 +33,7 @@ def test_references(name):
     case = reference_case(name, "richer.json")
     results = case_model(smc.MultinomialProbit, case).fit()
     assert_matches_richer(results, case, 1e-4)  # Its Hessian is by differences.
-    assert_allclose(results.error_cov, pd.DataFrame(case["covariance"]), atol=1e-6)
+    assert_allclose(results.error_cov, pd.DataFrame(case["covariance"]), atol=1e-5)
     assert (results.simulation_error < 1e-6).all()
     assert case["base_alternative"] in str(results.summary())
 

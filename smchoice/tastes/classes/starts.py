@@ -132,7 +132,7 @@ class Starts:
         memory: deque[tuple[Array, Array]] = deque(maxlen=MEMORY)
         for _ in range(n_steps):
             root = ((sizes[:, layout.owner] + self.weights.mean()) * per_person) ** -0.5
-            step = lbfgs_steps(score, memory, lambda g, root=root: (g * root) @ inverse * root)
+            step = lbfgs_steps(score, memory, inverse, root)
             step = step @ self._projection if len(self.search.space.values) else step
             step *= share / np.abs(step * self.search.space.scales).max(1, keepdims=True).clip(1)
             trial = self._totals(params + step, SCORE)

@@ -226,7 +226,8 @@ def _run_stages(
                     now = _bfgs_stage(now, likelihood, at, 5 * now.tolerance)
                 n_draws = more
                 continue
-            now = _bfgs_stage(now, likelihood, at, now.tolerance)
+            # Newton's last step then gives plain draws their very maximum.
+            now = _bfgs_stage(now, likelihood, at, now.tolerance if problem.is_adaptive else 0.05)
         now, converged = _newton_stage(now, likelihood)
         more = needed(now, cast(Evaluation, now.at), n_draws) if converged else n_draws
         is_done = more == n_draws and (
