@@ -199,7 +199,7 @@ def test_same_result_however_the_starts_are_spread(results, monkeypatch):
     assert_array_equal(alone.start_loglikes, results.start_loglikes)
 
 
-@pytest.mark.parametrize("constraints", [None, "class1.x0 = class2.x0"])
+@pytest.mark.parametrize("constraints", [None, "class1.x = class2.x"])
 def test_starts_are_bred_until_the_best_has_repeated(results, monkeypatch, constraints):
     expected = results.model.fit(constraints=constraints)
     monkeypatch.setattr(class_search, "RANDOM_STARTS", 2)
