@@ -1,25 +1,22 @@
 """The hierarchical logit's speed and calibration.
 
-    python benchmarks/hierarchical.py laptops
-    python benchmarks/hierarchical.py camera
-    python benchmarks/hierarchical.py bayesm              # needs Rscript with bayesm on PATH
-    python benchmarks/hierarchical.py coverage [first last]
-    python benchmarks/hierarchical.py calibration [first last]
+    python benchmarks/hierarchical.py laptops | camera | cruise | sparse | large
+    python benchmarks/hierarchical.py coverage | part_worths | calibration [first last]
 
+bayesm is timed beside camera, cruise and sparse if Rscript has it.
 The simulations take the seeds from first up to, not including, last.
 """
 
-import shutil
-import subprocess
+import resource
 import sys
-import tempfile
 import time
 import warnings
-from pathlib import Path
 
+import common
 import numpy as np
 import pandas as pd
-from common import LAPTOPS, PANEL, RANDOM, reference, seconds
+import peers
+from common import LAPTOPS, PANEL, RANDOM, reference, seconds, simulate_conjoint
 from scipy import stats
 
 import smchoice as smc
@@ -38,20 +35,10 @@ CAMERA = [
     "price",
 ]
 
-BAYESM = """
-library(bayesm); data(camera); set.seed(1)
-seconds <- system.time(capture.output(fit <- rhierMnlRwMixture(
-  Data = list(p = 5, lgtdata = camera), Prior = list(ncomp = 1),
-  Mcmc = list(R = 20000, keep = 10, nprint = 0))))[["elapsed"]]
-draws <- sapply(fit$nmix$compdraw[1001:2000], function(draw)
-  c(draw[[1]]$mu, sqrt(diag(crossprod(solve(draw[[1]]$rooti))))))
-write.csv(cbind(seconds, t(draws)), commandArgs(TRUE)[1], row.names = FALSE)
-"""
-
 
 def timed_fit(label, model):
     with warnings.catch_warnings(action="ignore"):
-        model.fit(8, 2)  # Loads the compiled code.
+        laptop_model(smc.datasets.laptops()[:240]).fit(8, 2)  # Loads the compiled code.
     start = time.perf_counter()
     fit = model.fit(disp=False)
     elapsed = time.perf_counter() - start
@@ -60,7 +47,7 @@ def timed_fit(label, model):
         f"{fit.rhat.max():.3f}, smallest ESS {fit.ess.min():.0f}, "
         f"{fit.ess.min() / elapsed:.0f} a second"
     )
-    return fit
+    return fit, elapsed
 
 
 def laptop_model(data, **keywords):
@@ -69,30 +56,63 @@ def laptop_model(data, **keywords):
 
 def laptops():
     timed_fit("laptops, independent", laptop_model(smc.datasets.laptops(), correlated=False))
-    fit = timed_fit("laptops, correlated", laptop_model(smc.datasets.laptops()))
+    fit, _ = timed_fit("laptops, correlated", laptop_model(smc.datasets.laptops()))
     for method in (fit.conditional_means, fit.conditional_intervals):
         print(f"{method.__name__}: {1000 * seconds(method, 3):.0f} ms")
+
+
+def beside_bayesm(label, model):
+    """Ours, and bayesm's 20,000 iterations, with its effective sample size computed as ours is."""
+    _, ours = timed_fit(label, model)
+    if peers.has_r_package("bayesm"):
+        elapsed, draws = peers.bayesm(model)
+        ess = diagnose(draws[None])[1].min()
+        print(
+            f"bayesm: {elapsed:.1f} s, smallest ESS {ess:.0f}; ours is {ours / elapsed:.2f} of it"
+        )
 
 
 def camera():
     data, formula = pd.read_csv(reference("data/camera.csv")), "choice ~ " + " + ".join(CAMERA)
     prior = smc.InverseWishart(13, 13, 0.01)
-    timed_fit("camera", smc.HierarchicalLogit.from_formula(formula, data, **PANEL, prior=prior))
+    beside_bayesm("camera", smc.HierarchicalLogit.from_formula(formula, data, **PANEL, prior=prior))
 
 
-def bayesm():
-    """bayesm on camera, with the effective sample size computed as ours is."""
-    rscript = shutil.which("Rscript")
-    if not rscript or subprocess.run([rscript, "-e", "library(bayesm)"], check=False).returncode:
-        print("bayesm is not installed, so it is not timed.")
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        script, output = Path(folder, "camera.R"), Path(folder, "draws.csv")
-        script.write_text(BAYESM)
-        subprocess.run([rscript, script, output], check=True)
-        table = pd.read_csv(output).to_numpy()
-    elapsed, ess = table[0, 0], diagnose(table[None, :, 1:])[1].min()
-    print(f"bayesm: {elapsed:.1f} s, smallest ESS {ess:.0f}, {ess / elapsed:.2f} a second")
+def cruise():
+    beside_bayesm("cruise", smc.HierarchicalLogit.from_formula(*common.cruise(), **PANEL))
+
+
+def sparse():
+    formula, data, _ = simulate_conjoint(450, 8, 2, [4] * 9)
+    beside_bayesm("sparse", smc.HierarchicalLogit.from_formula(formula, data, **PANEL))
+
+
+def large():
+    formula, data, _ = simulate_conjoint(3000, 12, 4, [6] * 10)
+    timed_fit("large", smc.HierarchicalLogit.from_formula(formula, data, **PANEL))
+    print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB")
+
+
+def part_worths(first=0, last=12):
+    """Coverage and held-out hit rates with 20 part-worths: 200 persons, 12 tasks and 8 held out.
+
+    The chains are short, which leaves an effective sample size of a few hundred.
+    """
+    rows = []
+    for seed in range(first, last):
+        formula, data, true = simulate_conjoint(200, 20, 4, [5] * 5, seed)
+        past, held_out, row = data.query("task < 12"), data.query("task >= 12"), {}
+        for name, prior in {"default": None, "bayesm's": smc.InverseWishart()}.items():
+            model = smc.HierarchicalLogit.from_formula(formula, past, **PANEL, prior=prior)
+            with warnings.catch_warnings(action="ignore"):
+                fit = model.fit(50, 40, disp=False)
+            limits = fit.conditional_intervals().loc[true.stack().index]
+            row[name, "coverage"] = true.stack().between(limits["lower"], limits["upper"]).mean()
+            row[name, "hit rate"] = fit.evaluate(held_out, conditional=True)["hit_rate"]
+        rows.append(
+            row | {("gain", "hit rate"): row["default", "hit rate"] - row["bayesm's", "hit rate"]}
+        )
+    print(pd.DataFrame(rows).agg(["count", "mean", "sem"]).T.round(4))
 
 
 def coverage(first=0, last=100):
@@ -133,6 +153,7 @@ def calibration(first=0, last=200):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (laptops, camera, bayesm, coverage, calibration)}
-    for name in sys.argv[1:2] or ["laptops", "camera", "bayesm"]:
+    parts = (laptops, camera, cruise, sparse, large, coverage, part_worths, calibration)
+    parts = {part.__name__: part for part in parts}
+    for name in sys.argv[1:2] or ["laptops", "camera"]:
         parts[name](*map(int, sys.argv[2:]))

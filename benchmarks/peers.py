@@ -73,3 +73,12 @@ def choicer(model):
         command = ["Rscript", Path(__file__).parent / "programs/choicer.R", file, *random]
         output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     return PeerFit(*map(float, output.splitlines()[-1].split()), np.empty(0))
+
+
+def bayesm(model):
+    """The seconds of bayesm's hierarchical logit, and its draws of the means and the sds."""
+    with tempfile.TemporaryDirectory() as folder:
+        prepared(model).to_csv(file := Path(folder, "choices.csv"), index=False)
+        subprocess.run(["Rscript", Path(__file__).parent / "programs/bayesm.R", file], check=True)
+        table = pd.read_csv(file).to_numpy()
+    return table[0, 0], table[:, 1:]

@@ -90,6 +90,11 @@ class Scenario:
         """`task_shares`, for each row."""
         return spread(self.task_shares, self.data.task_starts)
 
+    @cached_property
+    def cells(self) -> Array:
+        """Each row's place in the flattened table of segments by products."""
+        return spread(self.segments, self.data.task_starts) * self.shape[1] + self.products
+
     def is_shared(self, study: Study, name: Any) -> bool:
         """Whether a variable changes for all of a task's products at once."""
         has_one_good = np.ptp(self.products[self.goods]) == 0
@@ -100,9 +105,8 @@ class Scenario:
 
         The average is over persons and over their tastes, never at the average taste.
         """
-        cells = spread(self.segments, self.data.task_starts) * self.shape[1] + self.products
         values = self.row_shares * probabilities(specification, population, self.data, self.past)
-        return np.bincount(cells, values, self.shape[0] * self.shape[1]).reshape(self.shape)
+        return np.bincount(self.cells, values, self.shape[0] * self.shape[1]).reshape(self.shape)
 
     def take(self, tasks: Array, person_starts: Array | None = None) -> "tuple[Scenario, Array]":
         """These tasks, which may repeat, and their rows; by default each is a person."""

@@ -1,36 +1,70 @@
 """The market simulator: shares and demand curves."""
 
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from smchoice.analysis.fitted import FittedModel
+from smchoice.analysis.fitted import FittedModel, Quantity
 from smchoice.analysis.markets import read_scenario
 from smchoice.analysis.scenario import Scenario, product_index
 from smchoice.analysis.variables import Variable
-from smchoice.arrays import Array
+from smchoice.arrays import Array, segment_of, segment_sum, softmax
+from smchoice.data.sparse import SparseDesign, compressed
 from smchoice.data.text import locate, position_of
 from smchoice.errors import (
     ChoiceDataError,
     as_list,
     check_count,
 )
+from smchoice.estimation.likelihood import SCORE
 from smchoice.report.canvas import axes, figure_of, literal
 from smchoice.report.intervals import confidence, label_text, labelled_rows
-from smchoice.tastes.population import Population
+from smchoice.rules.logit import LogitRule
+from smchoice.tastes.population import CommonPopulation, Population
 
 CELLS_AT_ONCE = 20_000_000  # Of the design, among a demand curve's copies of the data.
 
 
 def _estimate(
-    fitted: FittedModel, scenario: Scenario, quantity: Callable[[Population], Array], alpha: float
+    fitted: FittedModel,
+    scenario: Scenario,
+    quantity: Quantity,
+    alpha: float,
+    rough: Quantity | None = None,
 ) -> pd.DataFrame:
-    is_conditional = scenario.past is not None
-    return fitted.inference.estimate(
-        quantity, alpha, is_share=True, is_costly=scenario.is_costly, is_conditional=is_conditional
+    kind = {"is_costly": scenario.is_costly, "is_conditional": scenario.past is not None}
+    return fitted.inference.estimate(quantity, alpha, rough=rough, is_share=True, **kind)
+
+
+def _tangent(fitted: FittedModel, scenario: Scenario) -> Quantity | None:
+    """A logit's shares as a linear function of its coefficients, if it has many of them.
+
+    With ``d`` the utility's derivatives, ``dP_j = P_j (d_j - sum_k P_k d_k)``. That takes one pass
+    over the data, where differences take one for each coefficient.
+    """
+    specification, data, best = fitted.specification, scenario.data, fitted.inference.central
+    if not (isinstance(data.x, SparseDesign) and isinstance(best, CommonPopulation)):
+        return None
+    if type(specification.rule) is not LogitRule:
+        return None
+    at = specification.utility.at(data, best.coefficients, SCORE)
+    probability, tasks = softmax(at.value, data.task_starts)[0], segment_of(data.task_starts)
+    rows, weighted, size = (
+        np.arange(data.n_rows),
+        scenario.row_shares * probability,
+        math.prod(scenario.shape),
+    )
+    by_row = sparse.csr_array((weighted, (rows, scenario.cells)), (data.n_rows, size))
+    by_task = sparse.csr_array((weighted, (tasks, scenario.cells)), (data.n_tasks, size))
+    means = compressed(segment_sum(at.first * probability, data.task_starts))
+    slopes = (compressed(at.first) @ by_row - means @ by_task).toarray()
+    return lambda p: ((p.tastes(data).coefficients.ravel() - best.coefficients) @ slopes).reshape(
+        scenario.shape
     )
 
 
@@ -76,9 +110,9 @@ def shares(
         read_scenario(fitted.study, market, conditional, by, product),
     )
     index = product_index(scenario.segment_labels, scenario.product_labels)
-    return _estimate(
-        fitted, scenario, partial(scenario.shares, fitted.specification), alpha
-    ).set_axis(index)
+    quantity = partial(scenario.shares, fitted.specification)
+    rough = _tangent(fitted, scenario) if uncertainty else None
+    return _estimate(fitted, scenario, quantity, alpha, rough).set_axis(index)
 
 
 def share_change(

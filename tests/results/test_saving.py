@@ -107,7 +107,7 @@ def test_a_later_format_is_refused():
 
 @pytest.mark.parametrize("file", sorted(SAVED.glob("*.gz")), ids=lambda file: file.name)
 def test_released_formats_open(file):
-    """These files were written by releases. Never rewrite one: migrate what it holds."""
+    """Each file was written in its format. Never rewrite one: migrate what it holds."""
     results, expected = pickle.loads(gzip.decompress(file.read_bytes()))
     assert_allclose(results.params, expected["params"])
     assert_allclose(results.bse, expected["bse"])
@@ -115,7 +115,7 @@ def test_released_formats_open(file):
     # Later releases may integrate in other ways, so these agree to simulation error.
     assert_allclose(results.conditional_means(), expected["conditional_means"], atol=0.03)
     if "predict" in expected:
-        new = smc.datasets.laptops()[:9].assign(odd=1)
+        new = smc.datasets.laptops()[:9].assign(odd=1, shop=1)
         assert_allclose(results.predict(new), expected["predict"], atol=0.003)
 
 

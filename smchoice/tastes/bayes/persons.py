@@ -110,6 +110,7 @@ class PersonBlock:
     def tune(self, gain: float) -> None:
         """Adjust each person's step size to the last move's acceptance."""
         self.largest_step = LEAPFROG.tuned(self.largest_step, self.acceptance, gain)
+        self.acceptance[:] = LEAPFROG.acceptance  # A move counts once.
 
     def _survey(self, table: Array) -> tuple[Array, Array]:
         count, size = len(self.persons), table.shape[1]

@@ -32,6 +32,7 @@ LEAPFROG = hamiltonian.Leapfrog(most_steps=80, acceptance=0.78)
 SHORTEST_PATH, LONGEST_PATH, AUTOCORRELATION = 2.0, 12.0, 0.35
 # When, as shares of the warm-up, the mass matrices and the paths' length are renewed.
 RENEWALS = (0.02, 0.06, 0.12, 0.22, 0.38, 0.58, 0.8)
+SHORT_PATH = 8  # In steps.
 GRADIENTS_A_PARAMETER = 30  # So many estimate the mass matrix well enough.
 BLOCK_CELLS, MAX_BLOCKS = 100_000, 32  # A block of persons takes about a millisecond a step.
 
@@ -57,7 +58,7 @@ class Sampler:
         self.coordinates = Bartlett(prior, np.eye(self.layout.n_random))
         locations, root = self.layout.split(start)
         self._place(self.coordinates.locate(locations, self.coordinates.typical_scales(root), root))
-        self.largest_step, self.length = np.array(0.15), 1.5 * SHORTEST_PATH
+        self.largest_step, self.length, self.n_sweeps = np.array(0.15), 1.5 * SHORTEST_PATH, 0
         self._renew()
 
     @property
@@ -103,9 +104,14 @@ class Sampler:
             coordinates.restandardiser(moved, self.state),
         )
 
+        # A long path has moved the persons far already, so their own move is needed less often.
+        is_due = self.n_sweeps % -(-self.n_steps // SHORT_PATH) == 0
+        self.n_sweeps += 1
+
         def move(block: PersonBlock) -> None:
             block.z[:] = block.times(restandardiser)
-            block.move(lanes)
+            if is_due:
+                block.move(lanes)
 
         list(in_threads(move, self.blocks))
 
