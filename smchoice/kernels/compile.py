@@ -15,7 +15,8 @@ from smchoice.errors import ChoiceDataError
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
 # Entry points that nothing uses would only lengthen the first run.
 _OPTIONS["no_cfunc_wrapper"] = True
-_INTERNAL: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
+# Helpers allocate nothing, so they need not count references, which is much of their code.
+_INTERNAL: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "_nrt": False}
 
 
 def _digest_of_sources() -> str:

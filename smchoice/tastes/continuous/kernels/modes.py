@@ -43,6 +43,7 @@ def find_modes(
     Also writes the log-likelihood's Gauss-Newton Hessian by ``v``, and the curvature by ``z``.
     """
     size, n_random = mixture.loadings.shape
+    order = np.int64(GAUSS_NEWTON)  # As a plain constant it would be compiled for anew.
     step, slope = np.empty(n_random), np.empty(n_random)
     jacobian, pull = np.empty((size, n_random)), np.empty((size, n_random))
     root, heights = np.empty((n_random, n_random)), np.empty((1, LANES))
@@ -56,7 +57,7 @@ def find_modes(
             for j in range(n_random):
                 for lane in range(LANES):
                     draws.z[j, lane] = mode[j] + _MULTIPLES[lane] * step[j]
-            height = loglike_at(mixture, draws, person, n_tasks, GAUSS_NEWTON)
+            height = loglike_at(mixture, draws, person, n_tasks, order)
             for j in range(n_random):
                 height -= 0.5 * load(draws.z, j) * load(draws.z, j)
             store(heights, 0, height)
