@@ -9,7 +9,7 @@ from smchoice.data.choice_data import ChoiceData
 from smchoice.data.limits import MAX_VALUE
 from smchoice.data.text import in_formula
 from smchoice.errors import ChoiceDataError, IdentificationError, a_few
-from smchoice.matrices import safe_root
+from smchoice.matrices import projected, safe_root
 
 # Below this eigenvalue of the columns' correlations, rounding decides the estimates.
 SINGULAR = 1e-12
@@ -37,8 +37,8 @@ def dependent_columns(gram: Array, noise: Array | float = 0.0, basis: Array | No
     ):
         return np.zeros(len(gram), bool)
     allowed = np.eye(len(gram)) if basis is None else np.linalg.qr(basis * size[:, None])[0]
-    values, vectors = np.linalg.eigh(allowed.T @ (gram / np.outer(size, size)) @ allowed)
-    vectors = allowed @ vectors
+    values, vectors = np.linalg.eigh(projected(gram / np.outer(size, size), allowed))
+    vectors = vectors if basis is None else allowed @ vectors
     is_null = values < SINGULAR + np.sum((vectors.T * noise) ** 2, axis=1)
     return np.linalg.norm(vectors[:, is_null], axis=1) > 1e-4
 
@@ -67,9 +67,10 @@ def check_identified(
     # Arithmetic in a formula can leave differences in the last digits alone.
     noise = ROUNDING * level / np.maximum(peaks(differences), ROUNDING * level).clip(1e-300)
     varies = (noise < 1) & (level > 0)
-    gram = differences @ differences.T * np.outer(varies, varies)
-    is_free = basis is None or basis.shape[0] == basis.shape[1]
-    dependent = dependent_columns(gram, noise * varies, None if is_free else basis)
+    is_free, dependent = basis is None or basis.shape[0] == basis.shape[1], ~varies
+    if varies.all() or parameters or not is_free:  # Otherwise the cause is plain already.
+        gram = differences @ differences.T * np.outer(varies, varies)
+        dependent = dependent_columns(gram, noise * varies, None if is_free else basis)
     if any(name in parameters for name in labels[dependent]):
         raise IdentificationError(
             f"{a_few(labels[dependent], 20)}: not identified, since some change in "
