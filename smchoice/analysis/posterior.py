@@ -40,7 +40,7 @@ class PosteriorDistribution(Inference):
         is_conditional: bool = False,
     ) -> pd.DataFrame:
         check_alpha(alpha)
-        best, central, rough = self.population, self.central, rough or quantity
+        best, central, rough = self.population, self.population.central, rough or quantity
         value = np.asarray(quantity(best))
         if is_conditional:
             return draws_table(value, in_threads(rough, best.single_draws()), alpha)

@@ -12,14 +12,18 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import from_dtype, types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from smchoice.kernels.compile import inlined, intrinsic
 
 LANES = 32
+
+# Four numbers, each of which stands for a quarter of the lanes wherever it meets them.
+QUARTERS = np.dtype([(f"quarter{k}", float) for k in range(4)], align=True)
 
 Lanes = Any  # For annotations; numba infers the types.
 
@@ -38,7 +42,7 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, numba_type, _FLOATS)
 
 
-_lanes = _LanesType()
+_lanes, _quarters = _LanesType(), from_dtype(QUARTERS)
 
 
 def _pick(builder: Any, vector: Any, lanes: Any) -> Any:
@@ -53,6 +57,11 @@ def _widened(context: Any, builder: Any, signature: Any, values: Any) -> list[An
     def widen(value: Any, kind: Any) -> Any:
         if kind == _lanes:
             return value
+        if kind == _quarters:
+            four = builder.bitcast(value, ir.VectorType(ir.DoubleType(), 4).as_pointer())
+            return _pick(
+                builder, builder.load(four, align=8), [4 * k // LANES for k in range(LANES)]
+            )
         scalar = context.cast(builder, value, kind, types.float64)
         first = builder.insert_element(ir.Constant(_FLOATS, None), scalar, ir.IntType(32)(0))
         return _pick(builder, first, [0] * LANES)
@@ -62,7 +71,7 @@ def _widened(context: Any, builder: Any, signature: Any, values: Any) -> list[An
 
 def _define_operator(symbols: list[Any], instruction: str) -> None:
     def typer(left: Any, right: Any) -> Any:
-        return _lanes if _lanes in (left, right) else None
+        return _lanes if _lanes in (left, right) or left == right == _quarters else None
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         operands = _widened(context, builder, signature, values)
@@ -74,6 +83,8 @@ def _define_operator(symbols: list[Any], instruction: str) -> None:
             (_LanesType, _LanesType),
             (_LanesType, types.Number),
             (types.Number, _LanesType),
+            (_quarters, _LanesType),
+            (_quarters, _quarters),
         ]:
             lower_builtin(symbol, *pair)(lower)
 

@@ -1,6 +1,6 @@
 """The logit formula for one person's columns, at a group of coefficient vectors, one a lane."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -52,10 +52,12 @@ def aligned(rows: int) -> Array:
     return spare[skip : skip + rows * LANES].reshape(rows, LANES)
 
 
-def rivals_workspace(size: int, n_tasks: int, n_rows: int) -> Rivals:
+def rivals_workspace(size: int, n_tasks: int, n_rows: int, dtype: Any) -> Rivals:
     """Workspace for a person who has at most so many tasks and rows."""
     heights = (size, size, size * size, n_rows, size * ROWS_IN_CACHE)
-    return Rivals(np.empty((n_rows, size)), np.empty(n_tasks + 1, np.int64), *map(aligned, heights))
+    return Rivals(
+        np.empty((n_rows, size), dtype), np.empty(n_tasks + 1, np.int64), *map(aligned, heights)
+    )
 
 
 @inlined

@@ -36,7 +36,8 @@ class Panel(NamedTuple):
     """Choice data and a model of them.
 
     ``relative`` is (columns, rows), less each task's row ``base``, and ``traits`` is (persons,
-    traits). The linear logit of single choices needs no ``program`` and no ``rows``.
+    traits). The linear logit of single choices needs no ``program`` and no ``rows``, and
+    its ``relative`` may hold `QUARTERS`: four persons, side by side.
     """
 
     relative: Array
@@ -76,7 +77,9 @@ def person_workspace(panel: Panel, persons: Array) -> Person:
     """Workspace for the largest of these persons."""
     first, last = panel.person_starts[persons], panel.person_starts[persons + 1]
     n_rows = int((panel.task_starts[last] - panel.task_starts[first]).max())
-    columns = rivals_workspace(len(panel.relative), int((last - first).max()), n_rows)
+    columns = rivals_workspace(
+        len(panel.relative), int((last - first).max()), n_rows, panel.relative.dtype
+    )
     if panel.program is None or panel.rows is None:
         return Person(
             columns.beta, columns.score, columns.hessian, columns, None, np.zeros(2, np.int64)

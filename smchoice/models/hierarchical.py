@@ -39,6 +39,7 @@ from smchoice.tastes.bayes.chains import (
     run_chains,
 )
 from smchoice.tastes.bayes.inverse_wishart import InverseWishart
+from smchoice.tastes.bayes.packing import ABREAST, Packing
 from smchoice.tastes.bayes.parameters import PopulationParameters
 from smchoice.tastes.bayes.population import ESTIMATE_DRAWS, PosteriorPopulation
 from smchoice.tastes.bayes.prior import Prior
@@ -53,6 +54,7 @@ from smchoice.utility.terms import PersonScale
 
 KINDS = ("normal", "lognormal", "neg_lognormal", "zero_mean_normal")
 MAX_CHAINS, MAX_DRAWS, MOST_TRACES = 1024, 1_000_000, 12
+LARGE_STUDY = 30_000  # Persons times coefficients squared. Below it, fewer chains save nothing.
 
 
 class HierarchicalResults(PopulationResults):
@@ -379,7 +381,7 @@ class HierarchicalLogit(ChoiceModel):
         self,
         n_samples: int | None = None,
         n_warmup: int | None = None,
-        chains: int = LANES,
+        chains: int | None = None,
         seed: int = 0,
         *,
         disp: bool = True,
@@ -396,8 +398,9 @@ class HierarchicalLogit(ChoiceModel):
         n_warmup : int, optional
             Draws a chain that tune the sampler and are discarded. The default is 80, and more
             if the chains then still disagree.
-        chains : int
-            The default number of chains is computed side by side, so fewer take no less time.
+        chains : int, optional
+            The default is 32; or 8 in a large study, if its utility is linear and its persons'
+            tasks have like sizes. So many are computed side by side, and fewer take no less time.
         seed : int
             The same seed gives the same draws on any number of threads.
         disp : bool
@@ -410,27 +413,30 @@ class HierarchicalLogit(ChoiceModel):
         EstimationWarning
             If the chains have not mixed, or if the data are separated and ``prior`` was given.
         """
-        chains = check_count("chains", chains, 1, MAX_CHAINS)
+        if chains is not None:
+            chains = check_count("chains", chains, 1, MAX_CHAINS)
         if n_samples is not None:
             n_samples = check_count("n_samples", n_samples, 8, MAX_DRAWS)
         if n_warmup is not None:
             n_warmup = check_count("n_warmup", n_warmup, 0, MAX_DRAWS)
         rng = np.random.default_rng(check_count("seed", seed, 0, 2**63 - 1))
-        n_groups = -(-chains // LANES)
-        self._check_size(chains * (n_samples or FIRST_LOOK), n_groups * LANES)
+        self._check_size((chains or LANES) * (n_samples or FIRST_LOOK), max(chains or 0, LANES))
 
         counts = self._counts.astype(np.int64)
         first_copies = (np.cumsum(counts) - counts)[counts > 0]
         with threads(n_jobs):
-            samplers, problems = self._samplers(n_groups, rng)
+            samplers, problems = self._samplers(chains, rng)
+            chains = chains or samplers[0].n_chains
             posterior = run_chains(samplers, chains, first_copies, n_samples, n_warmup, bool(disp))
         results = self.results_class(self, posterior, problems)
         for problem in results.problems():
             warn(problem)
         return results
 
-    def _samplers(self, n_groups: int, rng: np.random.Generator) -> tuple[list[Sampler], list[str]]:
-        """So many groups of chains at their starts, and what is wrong with the data."""
+    def _samplers(
+        self, chains: int | None, rng: np.random.Generator
+    ) -> tuple[list[Sampler], list[str]]:
+        """Groups of chains at their starts, and what is wrong with the data."""
         specification, layout, mixing, data = (
             self.specification,
             self.layout,
@@ -444,10 +450,16 @@ class HierarchicalLogit(ChoiceModel):
         problem = Problem(panel, np.ones(data.n_persons), common.gram, mixing, "adaptive", 0)
         check_traits(problem, Space.free(mixing.scales(common.scales, problem.trait_moments)))
         pilot = pilot_fit(common, mixing, may_separate=self.prior is not None)
-        starts = np.split(scattered_starts(layout, pilot, n_groups * LANES, rng), n_groups)
+        is_large = data.n_persons * layout.size**2 > LARGE_STUDY
+        wants_few = is_large if chains is None else chains <= LANES // ABREAST
+        packing = (Packing.abreast if wants_few else Packing.alone)(panel)
+        n_groups = -(-(chains or 1) // packing.n_chains)
+        starts = np.split(
+            scattered_starts(layout, pilot, n_groups * packing.n_chains, rng), n_groups
+        )
         prior = Prior.of(self.prior, layout, specification, data, pilot.coefficients)
         return [
-            Sampler(panel, data.person_traits, prior, start, rng) for start in starts
+            Sampler(packing, data.person_traits, prior, start, rng) for start in starts
         ], pilot.problems
 
     def _check_size(self, n_draws: int, n_chains: int) -> None:

@@ -20,8 +20,8 @@ def model(data, formula=FORMULA, **keywords):
     )
 
 
-def sampler_of(built):
-    return built._samplers(1, np.random.default_rng(0))[0][0]
+def sampler_of(built, chains=None):
+    return built._samplers(chains, np.random.default_rng(0))[0][0]
 
 
 @pytest.fixture(scope="module")
@@ -78,7 +78,7 @@ def test_a_ratio_of_fixed_coefficients_has_no_spread_over_persons(small):
 def test_camera_agrees_with_bayesm():
     case = reference_case("camera_hb")
     fit = case_model(smc.HierarchicalLogit, case, prior=smc.InverseWishart(13, 13, 0.01)).fit(
-        30, 40
+        200, 60
     )
     # That one chain's own error reaches a quarter of a posterior sd. See tests/outside too.
     assert ((fit.params - pd.Series(case["params"])) / fit.bse).abs().max() < 0.4
@@ -136,13 +136,14 @@ def test_posterior_matches_weighted_draws_from_the_prior(monkeypatch):
         np.testing.assert_allclose(below, levels, atol=0.03)
 
 
-def test_joint_distribution():
+@pytest.mark.parametrize("n_chains", [8, 32])
+def test_joint_distribution(n_chains):
     """Geweke's test: sweeps that alternate with new choices must leave the prior as it is."""
     rng = np.random.default_rng(0)
     data, differences = tiny_study(rng, n_tasks=4)
     scale = np.array([[5.0, 2.0], [2.0, 4.0]])
     built = model(data, "choice ~ a + b", random=None, prior=smc.InverseWishart(7, scale, 2))
-    sampler, kept = sampler_of(built), []
+    sampler, kept = sampler_of(built, n_chains), []
     list(sampler.warm_up(30))
     block, layout = sampler.blocks[0], built.layout
     for _ in range(1200):
@@ -150,7 +151,12 @@ def test_joint_distribution():
         utility = np.einsum("ptk,pk->pt", differences[..., :2], beta)
         is_first = (rng.logistic(size=utility.shape) < utility).ravel()
         rivals = np.where(is_first, -1, 1) * differences.reshape(-1, 4).T[:2]
-        block.panel.relative[:, 1::2] = rivals
+        if n_chains == 32:
+            block.panel.relative[:, 1::2] = rivals
+        else:  # The three persons are abreast, beside a filler.
+            block.panel.relative.view(float).reshape(2, -1, 4)[:, 1::2, :3] = rivals.reshape(
+                2, 3, -1
+            ).mT
         sampler.sweep()
         kept.append(layout.means_and_sds(sampler.params)[0])
     mean, sd = np.hsplit(np.array(kept), 2)
@@ -239,6 +245,19 @@ def test_outside_option_availability_and_no_persons(small):
     fit = model(data, person=None, random=["screen"], **keywords).fit(30, 40)
     assert fit.n_persons == len(fit.conditional_means()) == 640
     assert ((fit.params - logit.params) / logit.bse).abs().max() < 1.5
+
+
+@short_chains
+def test_persons_abreast_get_what_they_get_alone(small):
+    data = small.query("task <= 8 - id % 3").assign(age=lambda d: d.id % 5)
+    built = model(
+        data, random={"brand": "normal", "price": "neg_lognormal"}, means={"brand": "~ age"}
+    )
+    assert sampler_of(built, 8).n_chains == 8
+    abreast, alone = built.fit(160, 40, chains=8), built.fit(40, 40)
+    np.testing.assert_allclose((abreast.params - alone.params) / alone.bse, 0, atol=0.25)
+    gaps = (abreast.conditional_means() - alone.conditional_means()) / alone.conditional_sds()
+    assert np.sqrt((gaps**2).mean(axis=None)) < 0.08
 
 
 def test_unmixed_chains_warn_and_say_so(small):

@@ -1,4 +1,4 @@
-"""One leapfrog step of some persons' tastes. Each lane is a chain.
+"""One leapfrog step of some persons' tastes. Each lane is a chain of one person.
 
 A person's underlying values are ``table @ t``, where ``t`` is the standard normals ``z`` and then
 the traits. Arrays hold a row of lanes for each entry, person after person.
@@ -10,7 +10,7 @@ import numpy as np
 
 from smchoice.arrays import Array
 from smchoice.kernels.compile import helper, kernel
-from smchoice.kernels.lanes import LANES, add_to, clear, fill, load, store, total
+from smchoice.kernels.lanes import add_to, clear, fill, load, store
 from smchoice.kernels.person import GAUSS_NEWTON, Panel, Person, load_person
 from smchoice.tastes.continuous.kernels.transform import Draws, Mixture, loglike_at
 
@@ -47,15 +47,14 @@ class Found(NamedTuple):
         Each person's ``loglike - z'z / 2``.
     gradient : ndarray
         That of their sum, by the table.
-    scores, curvatures : ndarray
-        Each person's slope by the underlying values, and minus the Gauss-Newton Hessian, which
-        is averaged over the chains.
+    scores, hessians : ndarray
+        Each person's slope by the underlying values, and its Gauss-Newton Hessian.
     """
 
     heights: Array
     gradient: Array
     scores: Array
-    curvatures: Array
+    hessians: Array
 
 
 @helper
@@ -93,7 +92,7 @@ def leap(
     t, momentum, inverse_mass, drift, kick = step
     size, n_random, score = len(person.score), inverse_mass.shape[1], person.score
     width, one = len(table) // size, np.int64(1)  # A plain 1 would be compiled for anew.
-    order = np.int64(GAUSS_NEWTON) if len(found.curvatures) else one
+    order = np.int64(GAUSS_NEWTON) if len(found.hessians) else one
     for first in range(0, len(persons), BATCH):
         count, batch = min(BATCH, len(persons) - first), t[first * width :]
         for i in range(first, first + count):
@@ -119,10 +118,10 @@ def leap(
             store(found.heights, i, height)
             for k in range(size):
                 store(values, b * size + k, load(score, k))  # From here on they are the scores.
-            for k in range(size if len(found.curvatures) else 0):
+            for k in range(size if len(found.scores) else 0):
                 store(found.scores, i * size + k, load(score, k))
-                for m in range(size):
-                    found.curvatures[i, k, m] = -total(load(person.hessian, k * size + m)) / LANES
+            for k in range(size * size if len(found.hessians) else 0):
+                store(found.hessians, i * size * size + k, load(person.hessian, k))
 
         _add_product(
             slopes, table, values, (n_random, count, size), (one, n_random, one, width, size, one)

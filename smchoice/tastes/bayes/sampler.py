@@ -1,4 +1,4 @@
-"""The hierarchical logit's sampler, for as many chains as the kernels have lanes.
+"""The hierarchical logit's sampler, for as many chains as fill the kernel's lanes.
 
 A sweep makes three moves, each of which leaves the posterior as it is:
 
@@ -20,9 +20,9 @@ from smchoice.arrays import Array
 from smchoice.estimation import hamiltonian
 from smchoice.estimation.hamiltonian import Leap
 from smchoice.kernels.lanes import LANES
-from smchoice.kernels.person import Panel
 from smchoice.parallel import in_threads
 from smchoice.tastes.bayes.bartlett import Bartlett, State
+from smchoice.tastes.bayes.packing import Packing
 from smchoice.tastes.bayes.parameters import lower_root
 from smchoice.tastes.bayes.persons import PersonBlock, in_lanes
 from smchoice.tastes.bayes.prior import Prior
@@ -44,16 +44,16 @@ class Sampler:
     """
 
     def __init__(
-        self, panel: Panel, traits: Array, prior: Prior, start: Array, rng: np.random.Generator
+        self, packing: Packing, traits: Array, prior: Prior, start: Array, rng: np.random.Generator
     ):
-        self.layout, self.rng = prior.layout, rng
-        self.n_persons, traits = len(traits), self.layout.with_constant(traits)
-        cells = len(traits) * LANES * self.layout.size
+        self.layout, self.rng, self.n_chains = prior.layout, rng, packing.n_chains
+        self.n_persons, self.places, n_rows = len(traits), packing.places, len(packing.persons)
+        traits, cells = self.layout.with_constant(traits), n_rows * LANES * self.layout.size
         n_blocks = 1 if 2 * cells < BLOCK_CELLS else 2 * -(-cells // (2 * BLOCK_CELLS))
-        blocks = np.array_split(np.arange(len(traits)), min(n_blocks, MAX_BLOCKS, len(traits)))
+        blocks = np.array_split(np.arange(n_rows), min(n_blocks, MAX_BLOCKS, n_rows))
         self.blocks = [
-            PersonBlock(panel, persons, traits[persons], self.layout, own)
-            for persons, own in zip(blocks, rng.spawn(len(blocks)), strict=True)
+            PersonBlock(packing, rows, traits, self.layout, own)
+            for rows, own in zip(blocks, rng.spawn(len(blocks)), strict=True)
         ]
         self.coordinates = Bartlett(prior, np.eye(self.layout.n_random))
         locations, root = self.layout.split(start)
@@ -70,6 +70,7 @@ class Sampler:
         """The persons' own, of shape (persons, random coefficients, chains)."""
         table = self.state.table[:, self.layout.random]
         values = np.concatenate([block.times(table) for block in self.blocks])
+        values = values.reshape(-1, *values.shape[2:])[self.places]
         return self.layout.linked(values, self.layout.random)
 
     def _place(self, position: Array) -> None:
@@ -82,7 +83,7 @@ class Sampler:
         """The posterior and its gradient at a position, after the persons have made a leap."""
         state = self.coordinates.state(position)
         (height, gradient), lanes = self.coordinates.log_prior(state), in_lanes(state.table)
-        by_table = np.zeros_like(lanes)
+        by_table: Array = np.zeros((len(lanes), self.n_chains))
         for own_height, own_gradient in in_threads(lambda b: b.accompany(lanes, leap), self.blocks):
             height += own_height
             by_table += own_gradient
@@ -93,7 +94,7 @@ class Sampler:
         """Advance every chain by one draw."""
         coordinates, rng = self.coordinates, self.rng
         step, self.n_steps = LEAPFROG.path(self.largest_step, self.length)
-        path = hamiltonian.leaps(step * hamiltonian.jitter(rng, LANES), self.n_steps)
+        path = hamiltonian.leaps(step * hamiltonian.jitter(rng, self.n_chains), self.n_steps)
         position, self.acceptance, is_accepted = hamiltonian.hamiltonian_move(
             self.evaluate, self.position, self.mass, path, coordinates.positive, rng
         )
@@ -116,11 +117,7 @@ class Sampler:
         list(in_threads(move, self.blocks))
 
     def _renew(self, curvature: Array | None = None) -> None:
-        """Renew the mass matrices; given the persons' ``curvature``, rotate the coordinates first.
-
-        The population's is the prior's curvature plus the outer products of the persons'
-        gradients, which estimate their information (Berndt, Hall, Hall and Hausman).
-        """
+        """Renew the mass matrices; given the persons' ``curvature``, after a rotation."""
         if curvature is not None:
             old = self.state
             self.coordinates = self.coordinates.rotated(old, curvature)
@@ -130,24 +127,36 @@ class Sampler:
                 block.z[:] = block.times(restandardiser)
         state, random = self.state, np.ix_(*[self.layout.random] * 2)
         self.curvature = self._sum(lambda block: block.renew(state.table))[random]
-        size = self.position.shape[1]
-        chains = range(np.clip(GRADIENTS_A_PARAMETER * size // self.n_persons, 8, LANES))
+        self._information: Array | float = 0.0
+        self._n_weighed = 0
+        self._weigh()
+
+    def _weigh(self) -> None:
+        """Estimate the population's mass matrix from further gradients, until they are enough.
+
+        It is the prior's curvature plus the outer products of the persons' gradients, which
+        estimate their information (Berndt, Hall, Hall and Hausman).
+        """
+        state, wanted = self.state, GRADIENTS_A_PARAMETER * self.position.shape[1] // self.n_persons
+        chains = range(min(int(np.clip(wanted, 8, LANES)) - self._n_weighed, self.n_chains))
 
         def information(block: PersonBlock) -> Array:
-            each = zip(chains, block.gradients(chains), strict=True)
+            each = zip(chains, block.gradients(state.table), strict=False)
             gradients = np.concatenate(
                 [self.coordinates.gradient(State(*(x[c] for x in state)), own) for c, own in each]
             )
-            return gradients.T @ gradients / len(chains)
+            return gradients.T @ gradients
 
-        self.mass = hamiltonian.Mass(
-            self._sum(information) + self.coordinates.prior_curvature(state)
-        )
+        if chains:
+            self._information += self._sum(information)
+            self._n_weighed += len(chains)
+            average = self._information / self._n_weighed
+            self.mass = hamiltonian.Mass(average + self.coordinates.prior_curvature(state))
 
     def _rescue(self, acceptance: Array) -> None:
         """Restart, from other chains, those that lag where the shared tuning hardly moves them."""
         is_stuck = acceptance < 0.5 * np.median(acceptance)
-        chains = np.arange(LANES)
+        chains = np.arange(self.n_chains)
         chains[is_stuck] = self.rng.choice(chains[~is_stuck], is_stuck.sum(), replace=False)
         self._place(self.position[chains])
         for block in self.blocks:
@@ -155,16 +164,19 @@ class Sampler:
 
     def _lengthen(self, draws: Array) -> None:
         """Adjust the paths' length to some (sweeps, chains, means and sds)."""
-        jumps = np.diff(draws, axis=0).var(axis=1).mean(axis=0)
+        jumps = np.diff(draws, axis=0).var(axis=(0, 1))
         # One less the autocorrelation. It grows with the length, at first as its square.
-        novelty = np.sort(jumps / draws.var(axis=1).mean(axis=0) / 2)
+        novelty = np.sort(jumps / draws.var(axis=(0, 1)) / 2)
         slowest = novelty[: 1 + len(novelty) // 8].mean().clip(0.01)
         factor = np.clip(((1 - AUTOCORRELATION) / slowest) ** 0.7, 0.7, 2)
         self.length = np.clip(factor * self.length, SHORTEST_PATH, LONGEST_PATH)
 
     def warm_up(self, n_sweeps: int) -> Iterator[None]:
         """Sweep and tune, yielding after each sweep."""
-        renewals, acceptance = {round(share * n_sweeps) for share in RENEWALS}, np.ones(LANES)
+        renewals, acceptance = (
+            {round(share * n_sweeps) for share in RENEWALS},
+            np.ones(self.n_chains),
+        )
         draws = []
         for done in range(1, n_sweeps + 1):
             self.sweep()
@@ -182,4 +194,6 @@ class Sampler:
                 if done <= 0.6 * n_sweeps:
                     self._rescue(acceptance)
                 self._renew(self.curvature if self.layout.is_joint.any() else None)
+            else:
+                self._weigh()
             yield

@@ -12,7 +12,7 @@ from smchoice.tastes.continuous.likelihood import SimulatedLikelihood
 from smchoice.tastes.continuous.simulation import Simulated
 
 MANY_PARAMETERS = 15
-SAME_POINT = 0.1  # In standard errors, over all parameters together.
+SAME_POINT = 0.03  # A Hessian serves within so many standard errors, for the typical parameter.
 
 
 class SparingLikelihood:
@@ -57,4 +57,4 @@ class SparingLikelihood:
 
 
 def _is_near(params: Array, other: Array, at: Simulated) -> bool:
-    return 0 <= (params - other) @ -at.hessian @ (params - other) < SAME_POINT**2
+    return 0 <= (params - other) @ -at.hessian @ (params - other) < len(params) * SAME_POINT**2
