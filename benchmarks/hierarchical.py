@@ -38,12 +38,13 @@ CAMERA = [
 
 def timed_fit(label, model):
     with warnings.catch_warnings(action="ignore"):
-        laptop_model(smc.datasets.laptops()[:240]).fit(8, 2)  # Loads the compiled code.
+        for chains in (8, 32):  # Loads the compiled code.
+            laptop_model(smc.datasets.laptops()[:240]).fit(8, 2, chains)
     start = time.perf_counter()
     fit = model.fit(disp=False)
     elapsed = time.perf_counter() - start
     print(
-        f"{label}: {elapsed:.2f} s, {fit.n_warmup} + {fit.n_samples} draws a chain, R-hat "
+        f"{label}: {elapsed:.2f} s, {fit.chains} x ({fit.n_warmup} + {fit.n_samples}) draws, R-hat "
         f"{fit.rhat.max():.3f}, smallest ESS {fit.ess.min():.0f}, "
         f"{fit.ess.min() / elapsed:.0f} a second"
     )
@@ -105,7 +106,7 @@ def part_worths(first=0, last=12):
         for name, prior in {"default": None, "bayesm's": smc.InverseWishart()}.items():
             model = smc.HierarchicalLogit.from_formula(formula, past, **PANEL, prior=prior)
             with warnings.catch_warnings(action="ignore"):
-                fit = model.fit(50, 40, disp=False)
+                fit = model.fit(200, 60, disp=False)
             limits = fit.conditional_intervals().loc[true.stack().index]
             row[name, "coverage"] = true.stack().between(limits["lower"], limits["upper"]).mean()
             row[name, "hit rate"] = fit.evaluate(held_out, conditional=True)["hit_rate"]

@@ -81,7 +81,8 @@ SHAPES = {
 def warm_up(model):
     """Load the compiled code that this model needs."""
     if not isinstance(model, smc.ConditionalLogit):
-        model.with_data(model.choices.take_persons(np.arange(40))).fit(maxiter=1, disp=False)
+        with warnings.catch_warnings(action="ignore"):
+            model.with_data(model.choices.take_persons(np.arange(40))).fit(maxiter=1, disp=False)
 
 
 def run(name):
