@@ -14,6 +14,7 @@ from smchoice.arrays import Array
 from smchoice.data.study import Study
 from smchoice.data.text import locate
 from smchoice.errors import ChoiceDataError, a_few
+from smchoice.parallel import in_threads
 
 NOTE = (
     "The constants are calibrated to known shares. Their errors take those shares as exact, and "
@@ -22,10 +23,14 @@ NOTE = (
 
 
 class Calibration(NamedTuple):
-    """A change in the parameters, and how an error in them carries over with the shares held."""
+    """A change in the parameters, and how an error in them carries over with the shares held.
+
+    ``correction`` gives the further change that would bring nearby shares to the known ones.
+    """
 
     shift: Array
     transform: Array
+    correction: Callable[[Array], Array]
 
 
 def read_targets(shares: Any, scenario: Scenario) -> Array:
@@ -79,8 +84,11 @@ def calibrate(
         moves = moves @ linalg.null_space(constraints @ moves)
     is_used, amounts = targets > 0, np.zeros(moves.shape[1])
 
+    def misses(shares: Array) -> Array:
+        return np.log(shares[is_used].clip(1e-300) / targets[is_used])
+
     def gaps(shift: Array) -> Array:
-        return np.log(shares_at(shift)[is_used].clip(1e-300) / targets[is_used])
+        return misses(shares_at(shift))
 
     def slopes() -> Array:
         return jacobian(lambda a: gaps(moves @ a), amounts, np.full(len(amounts), 0.1))
@@ -95,10 +103,7 @@ def calibrate(
     gap = gaps(moves @ amounts)
     for _ in range(100):
         if np.abs(gap).max() < 1e-10:
-            # An error in the other parameters is met by the constants, so that the shares stay.
-            shift = moves @ amounts
-            follow = np.linalg.lstsq(by_constants, jacobian(gaps, shift, se), rcond=1e-7)[0]
-            return Calibration(shift, np.eye(len(se)) - moves @ follow)
+            break
         step = np.linalg.lstsq(by_constants, -gap, rcond=1e-7)[0]
         for _ in range(30):
             if np.linalg.norm(trial := gaps(moves @ (amounts + step))) < np.linalg.norm(gap):
@@ -108,6 +113,25 @@ def calibrate(
             break
         amounts, gap = amounts + step, trial
         by_constants = slopes()
-    raise ChoiceDataError(
-        "No constants give these shares. Is an alternative offered too seldom to reach its own?"
-    )
+    if not np.abs(gap).max() < 1e-10:
+        raise ChoiceDataError(
+            "No constants give these shares. Is an alternative offered too seldom to reach its own?"
+        )
+    # An error in the other parameters is met by the constants, so that the shares stay.
+    shift, response = moves @ amounts, -moves @ np.linalg.pinv(by_constants, 1e-7)
+    transform = np.eye(len(se)) + response @ jacobian(gaps, shift, se)
+    return Calibration(shift, transform, lambda shares: response @ misses(shares))
+
+
+def corrections_of_draws(draws: Array, correction_at: Callable[[Array], Array]) -> Array:
+    """What each posterior draw still needs once it is calibrated to first order.
+
+    Shares at every draw would take too long, so a regression on some of them gives the rest. Its
+    curved terms are straight far out, lest they overshoot in a heavy tail.
+    """
+    z = (draws - draws.mean(axis=0)) / draws.std(axis=0).clip(1e-300)
+    terms = np.column_stack([np.ones(len(z)), z, np.hypot(1, z)])
+    some = np.random.default_rng(0).permutation(len(z))[: max(8 * terms.shape[1], 200)]
+    needed = np.array(list(in_threads(correction_at, draws[some])))
+    fitted = terms @ np.linalg.lstsq(terms[some], needed, rcond=1e-6)[0]
+    return fitted - fitted.mean(axis=0)

@@ -1,6 +1,6 @@
 """The mixed logit by Markov chain Monte Carlo."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from smchoice.analysis import calibration, random_coefficients
+from smchoice.analysis.calibration import corrections_of_draws
 from smchoice.analysis.derived import Functions
 from smchoice.analysis.posterior import PosteriorDistribution
 from smchoice.analysis.uncertainty import draws_table
@@ -50,6 +51,7 @@ from smchoice.tastes.continuous.checks import check_traits
 from smchoice.tastes.continuous.description import describe
 from smchoice.tastes.continuous.likelihood import Problem
 from smchoice.tastes.continuous.parameters import Mixing
+from smchoice.tastes.population import Population
 from smchoice.utility.terms import PersonScale
 
 KINDS = ("normal", "lognormal", "neg_lognormal", "zero_mean_normal")
@@ -184,6 +186,11 @@ class HierarchicalResults(PopulationResults):
         posterior = self._posterior.moved(self.model.layout, moves)
         is_calibrated = self._is_calibrated or transform is not None
         return type(self)(self.model, posterior, self._data_problems, is_calibrated)
+
+    def _straightened(self, correction: Callable[[Population], Array]) -> Self:
+        params, at = np.concatenate(self._posterior.draws), self._predictive.at
+        shifts = corrections_of_draws(params, lambda draw: correction(at(draw).rough(0)))
+        return self._moved(shifts.reshape(self._draws.shape))
 
     def _log_signs(self) -> dict[str, int]:
         return random_coefficients.log_signs(self.model.mixing)

@@ -27,6 +27,7 @@ from smchoice.analysis.markets import read_scenario
 from smchoice.arrays import Array
 from smchoice.parallel import threads
 from smchoice.results.base import ParameterResults
+from smchoice.tastes.population import Population
 
 Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")
@@ -75,11 +76,16 @@ class PopulationResults(ParameterResults):
         """The results at other parameters; with a ``transform`` of their errors, as calibrated."""
         raise NotImplementedError
 
+    def _straightened(self, correction: Callable[[Population], Array]) -> Self:
+        """Calibrated beyond first order, which the delta method cannot see but draws can."""
+        return self
+
     def calibrate(self, shares: Any, data: Any = None) -> Self:
         """New results, whose constants reproduce known shares.
 
         The constants' errors then follow from the other parameters', since the shares are taken as
         exact. So `shares` on the same data has no error, and a forecast only that of its change.
+        A posterior's draws meet the shares on average, and each of them nearly.
 
         Parameters
         ----------
@@ -96,16 +102,19 @@ class PopulationResults(ParameterResults):
         variables = [study.roles.alt, shares.index.name if isinstance(shares, pd.Series) else None]
         moves = calibration.constants(study, list(self.params.index), variables, barred)
 
+        def shares_of(population: Population) -> Array:
+            return scenario.shares(self.model.specification, population)[0]
+
         def solve(results: Self) -> calibration.Calibration:
             def shares_at(shift: Array) -> Array:
-                population = results._moved(shift)._inference().population
-                return scenario.shares(self.model.specification, population)[0]
+                return shares_of(results._moved(shift)._inference().population)
 
             se = self.bse.fillna(0).to_numpy()
             return calibration.calibrate(shares_at, targets, moves, se, self._constraints)
 
         with threads():
-            moved = self._moved(*solve(self))
+            shift, transform, correction = solve(self)
+            moved = self._moved(shift, transform)._straightened(lambda p: correction(shares_of(p)))
             # A posterior's shares depend a little on its spread, which has changed as well.
             return moved._moved(solve(moved).shift)
 

@@ -117,7 +117,7 @@ def test_calibration(model, keywords):
     before, calibrated = results.params, results.calibrate(known)
     shares = calibrated.shares()
     assert_allclose(shares.estimate[known.index], known, atol=1e-8)
-    assert (shares.se < results.shares().se / 3).all()
+    assert (shares.se < results.shares().se / 10).all()
     others = ~before.index.str.contains("alt")
     assert_allclose(calibrated.params[others], before[others])
     assert_allclose(calibrated.bse[others], results.bse[others])
