@@ -21,6 +21,10 @@ LOG_MEAN_SD, LOG_SPREAD = 3.0, 1.0
 # half-t of Huang and Wand, whose mode at zero makes persons' intervals too short in small studies.
 # A correlation r has density (1 - r^2)^(df / 2 - 1) in the second, and a uniform one does the same.
 SCALE_DF, WISHART_DF = 2.0, 5.0
+# In a large block the second grows. Were it fixed, the prior would favour ever more nearly singular
+# covariances, under which persons' intervals are too short. Weakly correlated tastes call for about
+# 1 a coefficient, and strongly correlated ones for about 0.5.
+DF_PER_COEFFICIENT = 0.75
 
 
 class Locations(NamedTuple):
@@ -106,13 +110,15 @@ class Prior:
         pooled = [mixing.names[k] for k in mixing.correlated if mixing.random[k] == "normal"]
         basis, numbers = attribute_basis(utility.design, names, pooled, second[random][:, random])
         basis = np.where(is_log[random], LOG_SPREAD * np.eye(len(random)), SPREAD * basis)
-        dfs, membership = WISHART_DF + layout.block_size - 1, np.eye(numbers.max() + 1)[numbers]
+        spare = np.maximum(WISHART_DF, DF_PER_COEFFICIENT * layout.block_size)
+        dfs, membership = spare + layout.block_size - 1, np.eye(numbers.max() + 1)[numbers]
         return cls(layout, locations, 0.0, average, dfs, basis, membership)
 
     @property
-    def gamma(self) -> tuple[float, float]:
+    def gamma(self) -> tuple[float, Array]:
         """The shape and the rate of each square in ``D``."""
-        return SCALE_DF / 2, SCALE_DF / 2 / WISHART_DF
+        spare = (self.df - self.layout.block_size + 1) @ self.membership
+        return SCALE_DF / 2, SCALE_DF / 2 * self.membership.sum(axis=0) / spare
 
     @property
     def bartlett_df(self) -> Array:
