@@ -81,7 +81,7 @@ def warm():
             results = fit(data)
             taken = seconds(lambda fit=fit, data=data: fit(data), repeats, warm_up=False)
             print(
-                f"{results.model._title}, {name} x {copies}: {taken:.3f} s, llf {results.llf:.2f}"
+                f"{results.model.title}, {name} x {copies}: {taken:.3f} s, llf {results.llf:.2f}"
             )
 
 
