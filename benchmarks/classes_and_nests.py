@@ -80,9 +80,7 @@ def warm():
             data = read(name, copies)
             results = fit(data)
             taken = seconds(lambda fit=fit, data=data: fit(data), repeats, warm_up=False)
-            print(
-                f"{results.model.title}, {name} x {copies}: {taken:.3f} s, llf {results.llf:.2f}"
-            )
+            print(f"{results.model.title}, {name} x {copies}: {taken:.3f} s, llf {results.llf:.2f}")
 
 
 def process():
