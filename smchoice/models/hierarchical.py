@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from smchoice.analysis import calibration, random_coefficients
-from smchoice.analysis.calibration import corrections_of_draws
 from smchoice.analysis.derived import Functions
 from smchoice.analysis.posterior import PosteriorDistribution
 from smchoice.analysis.uncertainty import draws_table
@@ -189,7 +188,9 @@ class HierarchicalResults(PopulationResults):
 
     def _straightened(self, correction: Callable[[Population], Array]) -> Self:
         params, at = np.concatenate(self._posterior.draws), self._predictive.at
-        shifts = corrections_of_draws(params, lambda draw: correction(at(draw).rough(0)))
+        shifts = calibration.corrections_of_draws(
+            params, lambda draw: correction(at(draw).rough(0))
+        )
         return self._moved(shifts.reshape(self._draws.shape))
 
     def _log_signs(self) -> dict[str, int]:

@@ -1,6 +1,7 @@
 """The prior of the hierarchical logit's population."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -115,15 +116,20 @@ class Prior:
         return cls(layout, locations, 0.0, average, dfs, basis, membership)
 
     @property
+    def spare_df(self) -> Array:
+        """The degrees of freedom of each variance in ``V``, taken alone."""
+        return self.df - self.layout.block_size + 1
+
+    @cached_property
     def gamma(self) -> tuple[float, Array]:
         """The shape and the rate of each square in ``D``."""
-        spare = (self.df - self.layout.block_size + 1) @ self.membership
+        spare = self.spare_df @ self.membership
         return SCALE_DF / 2, SCALE_DF / 2 * self.membership.sum(axis=0) / spare
 
     @property
     def bartlett_df(self) -> Array:
         """If ``inv(V) = S'S``, with ``S`` lower-triangular, those of the chi on its diagonal."""
-        return self.df - self.layout.block_size + 1 + self.layout.rank
+        return self.spare_df + self.layout.rank
 
     def diagonal(self, scales: Array) -> Array:
         """The diagonal of ``D`` for each row of the attributes' scales, as a column."""
